@@ -1,0 +1,1 @@
+"""Imitation learning with no network, SQL or Ray."""

@@ -1,0 +1,70 @@
+"""Rondel's errors. Each message names the bad value and the fix, and is shown without a traceback."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class RondelError(Exception):
+    """The root of every error that Rondel raises on purpose."""
+
+
+class InputError(RondelError):
+    """A setting, file or request is wrong. Sending it again cannot help."""
+
+
+class NotFoundError(RondelError):
+    """A run, round, lease or checkpoint does not exist."""
+
+
+class ConflictError(RondelError):
+    """The request is well formed, but the present state rules it out."""
+
+
+class AuthError(RondelError):
+    """The token is missing or wrong."""
+
+
+class BusyError(RondelError):
+    """A queue is full. The same request can succeed later."""
+
+
+class UnavailableError(RondelError):
+    """The service or the database did not answer."""
+
+
+class UserCodeError(RondelError):
+    """The user's expert or environment raised, or returned something that does not fit."""
+
+
+class WorkerLostError(RondelError):
+    """A worker's process died. Its work can be planned again."""
+
+
+def missing_extra(extra: str, purpose: str) -> InputError:
+    """The error for an optional dependency that is not installed."""
+    return InputError(
+        f"{purpose} needs Rondel's '{extra}' extra. Install it from Rondel's source folder: "
+        f'pip install ".[{extra}]"'
+    )
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception from foreign code: its type, its text and where it was raised."""
+    frames = traceback.extract_tb(error.__traceback__)
+    # The deepest frame outside installed libraries is the line that the user can change.
+    frames = [frame for frame in frames[1:] if "site-packages" not in frame.filename] or frames
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """Report whatever foreign code raises inside the block as `what` having failed."""
+    try:
+        yield
+    except RondelError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UserCodeError(f"{what} failed with {describe(error)}") from error
