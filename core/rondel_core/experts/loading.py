@@ -1,0 +1,61 @@
+"""From what the user names to an `Expert`."""
+
+import functools
+import importlib.util
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rondel_core import references
+from rondel_core.errors import InputError, missing_extra
+from rondel_core.experts.base import Expert
+from rondel_core.experts.functions import from_function
+from rondel_core.spaces import Spaces
+
+
+def load_expert(source: str | Callable[..., Any], spaces: Spaces, max_episode_steps: int | None) -> Expert:
+    """The expert that `source` is or names, for an environment with these spaces and this time limit."""
+    if not isinstance(source, str):
+        return _function_expert(_name_of(source), source, spaces)
+    path = Path(references.absolute(source))
+    suffix = path.suffix.lower() if path.is_absolute() and ".py:" not in path.name.lower() else None
+    if suffix == ".zip":
+        path = references.existing_file(source, "expert")
+        if not all(map(importlib.util.find_spec, ("stable_baselines3", "yaml"))):
+            raise missing_extra("sb3", f"The expert {path.name}")
+        from rondel_core.experts.sb3 import from_checkpoint
+
+        return Expert(path.name, spaces, from_checkpoint(path, spaces, max_episode_steps))
+    if suffix == ".onnx":
+        from rondel_core.experts.onnx import from_model
+
+        return Expert(path.name, spaces, from_model(references.existing_file(source, "expert"), spaces))
+    if ":" in path.name:
+        return _function_expert(path.name, references.resolve(source, "expert"), spaces)
+    hint = f" Add the function's name, as in {source}:expert." if source.lower().endswith(".py") else ""
+    raise InputError(
+        f"The expert '{source}' has none of the known forms: file.py:name, module:name, "
+        f"a Stable-Baselines3 .zip or an .onnx file.{hint}"
+    )
+
+
+def _function_expert(name: str, function: Any, spaces: Spaces) -> Expert:
+    if not callable(function):
+        raise InputError(
+            f"The expert '{name}' is of type {type(function).__name__}, which cannot be called. "
+            "Give a function from an observation to an action."
+        )
+    if inspect.isclass(inspect.unwrap(function)):
+        raise InputError(
+            f"The expert '{name}' is a class. Make an instance, and give that or the method that acts."
+        )
+    return Expert(name, spaces, from_function(function, spaces))
+
+
+def _name_of(function: Any) -> str:
+    if isinstance(function, functools.partial):
+        return _name_of(function.func)
+    if hasattr(function, "__wrapped__"):
+        return _name_of(function.__wrapped__)
+    return str(getattr(function, "__qualname__", type(function).__name__)).rpartition("<locals>.")[2]
