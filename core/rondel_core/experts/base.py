@@ -73,6 +73,11 @@ class Expert:
         )
 
 
+def best(scores: Array) -> Array:
+    """The index of each row's highest score. It is NaN if a score is, which argmax alone would hide."""
+    return np.where(np.isnan(scores).any(axis=1), np.nan, scores.argmax(axis=1))
+
+
 def _snapshot(value: Any) -> Any:
     """What the expert returned, free of torch and of any buffer that the expert may write to again."""
     if isinstance(value, np.ndarray):
