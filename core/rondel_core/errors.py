@@ -45,8 +45,7 @@ class WorkerLostError(RondelError):
 def missing_extra(extra: str, purpose: str) -> InputError:
     """The error for an optional dependency that is not installed."""
     return InputError(
-        f"{purpose} needs Rondel's '{extra}' extra. Install it from Rondel's source folder: "
-        f'pip install ".[{extra}]"'
+        f"{purpose} needs Rondel's '{extra}' extra. Install it from Rondel's source folder: pip install \".[{extra}]\""
     )
 
 

@@ -121,8 +121,7 @@ def _load_module(source: str, role: str) -> ModuleType:
             folders = getattr(sys.modules[package], "__path__", []) if package else None
             known = [module.name for module in pkgutil.iter_modules(folders, package + dot)]
             raise InputError(
-                f"The {role}'s module '{source}' is neither installed nor in {Path.cwd()}."
-                f"{_hint(error.name, known)}"
+                f"The {role}'s module '{source}' is neither installed nor in {Path.cwd()}.{_hint(error.name, known)}"
             ) from error
 
 

@@ -24,6 +24,8 @@ MAX_NESTING = 8
 MAX_OBSERVATION_BYTES = 4 << 20
 MAX_CHOICES = 100_000
 
+_LARGEST_ACTION = np.finfo(np.float32).max
+
 
 @dataclass(frozen=True)
 class Spaces:
@@ -101,7 +103,8 @@ class Spaces:
             raise BadActionError(f"shape {got} where the action space {space} needs shape {expected}")
         actions = actions.reshape(shape)
         if isinstance(space, Box):
-            valid = np.isfinite(actions)
+            # Also false for NaN, and for what the cast below would turn into infinity.
+            valid = np.abs(actions) <= _LARGEST_ACTION
         else:
             first, sizes = choices(space)
             flat = actions.reshape(count, len(sizes))

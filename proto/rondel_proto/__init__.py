@@ -1,0 +1,1 @@
+"""The wire: the protocol, its generated stubs and a typed client."""

@@ -1,0 +1,1 @@
+"""The labeling service, its gRPC and HTTP endpoints, and the round coordinator."""

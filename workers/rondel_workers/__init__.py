@@ -1,0 +1,1 @@
+"""Rollout, expert and trainer workers, and the pools that run them."""

@@ -1,0 +1,196 @@
+"""The command line. Each command imports what it needs, so that `--help` and `status` start quickly."""
+
+import io
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import rondel
+from rondel_core.errors import InputError, RondelError
+from rondel_core.tasks import TASKS
+
+app = typer.Typer(
+    help="DAgger on Ray, gRPC and SQL. Start with: rondel run racetrack",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+export = typer.Typer(help="Take a run's results away.", no_args_is_help=True)
+app.add_typer(export, name="export")
+
+Task = Annotated[str | None, Argument(metavar="[TASK | FILE.toml]", help=f"The tasks are {', '.join(TASKS)}.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
+Env = Annotated[str | None, Option(help="A Gymnasium id, module:Id-v0 or file.py:factory.")]
+Expert = Annotated[str | None, Option(help="file.py:name, module:name, an SB3 .zip or an .onnx file.")]
+Rounds = Annotated[int | None, Option(help="Counts round 0. Default: until a score of 0.99, at most 40.")]
+Target = Annotated[float | None, Option(help="Stop once a full evaluation reaches this score.")]
+Workers = Annotated[int | None, Option(help="Rollout workers. 0 runs without Ray. Default: one per CPU, up to 8.")]
+Db = Annotated[str | None, Option(metavar="URL", help="A PostgreSQL or SQLite URL, instead of the folder's database.")]
+Pairs = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, as in train.steps=1000.")]
+Episodes = Annotated[int | None, Option(help="How many to play. Default: 40.")]
+Seed = Annotated[int | None, Option(help="The same seed and settings give the same result.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def run(
+    task: Task = None,
+    env: Env = None,
+    expert: Expert = None,
+    policy: Annotated[str | None, Option(metavar="KIND", help="The kind of learner: mlp.")] = None,
+    rounds: Rounds = None,
+    labels_per_round: Annotated[int | None, Option(help="Default: 2000.")] = None,
+    beta: Annotated[
+        str | None,
+        Option(help="The expert's share of steps after round 0: a number, first, linear or exponential."),
+    ] = None,
+    target_score: Target = None,
+    workers: Workers = None,
+    seed: Seed = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run's folder. Default: runs/NAME.")] = None,
+    db: Db = None,
+    pairs: Pairs = None,
+) -> None:
+    """Train a policy with DAgger."""
+    flags = {
+        "env": env,
+        "expert": expert,
+        "policy": policy,
+        "rounds": rounds,
+        "labels_per_round": labels_per_round,
+    }
+    flags |= {
+        "beta": beta,
+        "target_score": target_score,
+        "workers": workers,
+        "seed": seed,
+        "out": out,
+        "db": db,
+    }
+    rondel.run(task, **_options(pairs, flags))
+
+
+@app.command()
+def resume(
+    folder: Folder,
+    rounds: Rounds = None,
+    target_score: Target = None,
+    workers: Workers = None,
+    db: Db = None,
+    pairs: Pairs = None,
+) -> None:
+    """Continue a run that stopped, or extend one that finished."""
+    flags = {"rounds": rounds, "target_score": target_score, "workers": workers, "db": db}
+    rondel.resume(folder, **_options(pairs, flags))
+
+
+@app.command()
+def status(
+    target: Annotated[str, Argument(metavar="DIR|URL", help="A run's folder, or the link that a service printed.")],
+    as_json: Json = False,
+    watch: Annotated[bool, Option("--watch", help="Follow the run until it stops.")] = False,
+    run: Annotated[str | None, Option(help="Which of a service's runs, by id or name. Default: the newest.")] = None,
+    db: Db = None,
+) -> None:
+    """Show a run's state and its rounds."""
+    from rondel.view import View
+    from rondel.watching import changes, status_source
+
+    with status_source(target, run, db) as read:
+        if as_json:
+            for found in changes(read) if watch else [read()]:
+                print(found.model_dump_json(indent=None if watch else 2), flush=True)
+        elif watch:
+            View().watch(read)
+        else:
+            View().show(read())
+
+
+@app.command()
+def evaluate(
+    folder: Folder,
+    episodes: Episodes = None,
+    round: Annotated[int | None, Option(help="Whose policy. Default: the best round's.")] = None,
+    seed: Seed = None,
+    as_json: Json = False,
+    db: Db = None,
+) -> None:
+    """Measure a run's policy on seeds that the run never used."""
+    from rondel.view import describe
+
+    result = rondel.evaluate(folder, episodes, round=round, seed=seed, db=db)
+    print(result.model_dump_json(indent=2) if as_json else describe(result).capitalize())
+
+
+@app.command()
+def check(
+    task: Task = None,
+    env: Env = None,
+    expert: Expert = None,
+    episodes: Episodes = None,
+    seed: Seed = None,
+    as_json: Json = False,
+    pairs: Pairs = None,
+) -> None:
+    """See that an expert fits an environment, and how good it is."""
+    from rondel.view import number, with_interval
+
+    found = rondel.check(task, **_options(pairs, {"env": env, "expert": expert, "episodes": episodes, "seed": seed}))
+    text = (
+        f"Observations  {found.observation_space}\nActions       {found.action_space}\n"
+        f"Expert        {with_interval(found.expert_return, found.expert_return_high)} over {found.episodes} episodes\n"
+        f"Random        {number(found.random_return)}"
+    )
+    print(found.model_dump_json(indent=2) if as_json else text)
+
+
+@app.command()
+def serve(
+    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="A run's folder.")] = None,
+    db: Db = None,
+    http_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
+    grpc_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
+) -> None:
+    """Serve stored runs over HTTP and gRPC."""
+    from rondel import serving
+    from rondel_core.config import ServiceConfig
+
+    serving.serve(folder, db, ServiceConfig(http_port=http_port, grpc_port=grpc_port))
+
+
+@export.command("data")
+def export_data(
+    folder: Folder,
+    destination: Annotated[Path, Argument(metavar="DEST", help="The file to write.")],
+    format: Annotated[str | None, Option(help="npz. Default: by the file's suffix.")] = None,
+    db: Db = None,
+) -> None:
+    """Write one row per labeled step."""
+    print(f"Wrote {rondel.export_data(folder, destination, format, db=db):,} labeled steps to {destination}")
+
+
+def _options(pairs: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
+    from rondel_core.settings import read_pairs
+
+    options = read_pairs(pairs or [])
+    if "task" in options:
+        raise InputError("Give the task as the first argument, not with --set.")
+    return options | {key: value for key, value in flags.items() if value is not None}
+
+
+def main() -> None:
+    """Exits with 2 for bad input, 1 for any other failure, and 130 when interrupted."""
+    # A scheduler's SIGTERM stops a run as cleanly as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        app(prog_name="rondel")
+    except RondelError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,35 @@
+"""Taking a run's labels away as a file."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from rondel.folder import RunFolder
+from rondel.storage import opened
+from rondel_core.columns import Columns
+from rondel_core.errors import InputError
+from rondel_core.formats.npz import write_npz
+from rondel_core.records import Driver
+from rondel_db import dataset
+
+_DRIVER_NAMES = np.array([driver.name.lower() for driver in Driver])
+
+
+def export_data(
+    folder: str | os.PathLike[str],
+    destination: str | os.PathLike[str],
+    format: str | None = None,
+    *,
+    db: str | None = None,
+) -> int:
+    """Write one row per labeled step, and return their number. The format is by default the file's suffix."""
+    path = Path(destination).expanduser()
+    if (format or path.suffix.removeprefix(".")).lower() != "npz":
+        raise InputError(f"Cannot export {f'as {format}' if format else f'to {path}'}: the only format is npz.")
+    with opened(RunFolder(folder), db) as (database, run_id):
+        return write_npz(path, map(_named, dataset.labeled_steps(database, run_id)))
+
+
+def _named(block: Columns) -> Columns:
+    return block | {"driver": _DRIVER_NAMES[block["driver"]]}

@@ -1,0 +1,128 @@
+"""A run's folder: the files in it, and the lock that its one owner holds."""
+
+import itertools
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from rondel_core.errors import ConflictError, InputError, NotFoundError
+from rondel_core.files import replacing
+
+FORMAT_VERSION = 1
+
+# Long enough to outlast another process that only looks whether the lock is held.
+_LOCK_SECONDS = 2
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT_VERSION
+    run_id: str
+    database: str | None = None
+    """A URL without its password, or None for the SQLite file in the folder."""
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.database = self.path / "rondel.db"
+        self.best_policy = self.path / "policy.safetensors"
+        self.curve = self.path / "learning-curve.png"
+        self._checkpoints = self.path / "checkpoints"
+        self._manifest = self.path / "run.json"
+        self._endpoints = self.path / "endpoints.json"
+        self._lock = self.path / ".lock"
+
+    def __str__(self) -> str:
+        """The path as it would be typed in a command."""
+        return shlex.quote(str(self.path))
+
+    @classmethod
+    def fresh(cls, name: str) -> Self:
+        """Create `runs/NAME`, or the first of `runs/NAME-2` and onwards that is free."""
+        stem = re.sub(r"[^\w.-]+", "-", name).strip("-.").lower() or "run"
+        for number in itertools.count(1):
+            folder = cls(Path("runs", stem if number == 1 else f"{stem}-{number}"))
+            if not os.path.lexists(folder.path) and folder.create():
+                return folder
+        raise AssertionError
+
+    def create(self) -> bool:
+        """Whether this call made the folder."""
+        try:
+            self.path.mkdir(parents=True)
+        except OSError as error:
+            if not self.path.is_dir():
+                raise InputError(f"Cannot create the folder {self}: {error.strerror}.") from error
+            return False
+        return True
+
+    def checkpoint(self, round_index: int) -> Path:
+        return self._checkpoints / f"round-{round_index:04d}.safetensors"
+
+    def require_unused(self) -> None:
+        if os.path.lexists(self._manifest):
+            raise InputError(
+                f"{self} already holds a run. Continue it with `rondel resume {self}`, or choose another --out."
+            )
+        for path in (self.database, self.best_policy, self.curve, self._checkpoints, self._endpoints):
+            if os.path.lexists(path):
+                raise InputError(f"A run in {self} would overwrite {path.name}. Choose another --out.")
+
+    def manifest(self) -> Manifest:
+        try:
+            manifest = Manifest.model_validate_json(self._manifest.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            raise NotFoundError(f"{self} is not a run's folder: it has no {self._manifest.name}.") from None
+        except (OSError, ValidationError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error.errors()[0]["msg"]
+            raise InputError(f"Cannot read {self._manifest}: {cause}.") from None
+        if manifest.format > FORMAT_VERSION:
+            raise InputError(f"{self} was written by a newer Rondel (format {manifest.format}). Upgrade Rondel.")
+        return manifest
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        with replacing(self._manifest) as file:
+            file.write(manifest.model_dump_json(indent=2).encode())
+
+    @contextmanager
+    def owned(self) -> Iterator[None]:
+        """Hold the folder's lock. The system frees it when the process ends, however it ends."""
+        lock = FileLock(self._lock, timeout=_LOCK_SECONDS)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise ConflictError(
+                f"Another process is running or serving {self}. Stop it first, or see `rondel status {self}`."
+            ) from None
+        except OSError as error:
+            raise InputError(f"Cannot write in {self}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_abandoned(self) -> bool:
+        """Whether it is certain that no process owns the folder."""
+        try:
+            with FileLock(self._lock, blocking=False):
+                return True
+        except OSError:
+            return False
+
+    @contextmanager
+    def announcing(self, http: str, grpc: str, token: str) -> Iterator[None]:
+        """Keep the endpoints in a file that only the user can read."""
+        with replacing(self._endpoints, mode=0o600) as file:
+            file.write(json.dumps({"http": http, "grpc": grpc, "token": token}, indent=2).encode())
+        try:
+            yield
+        finally:
+            self._endpoints.unlink(missing_ok=True)

@@ -1,0 +1,24 @@
+"""Loading a trained policy. Nothing here may import Ray, gRPC or SQLAlchemy."""
+
+import os
+
+from rondel.folder import RunFolder
+from rondel_core.errors import InputError, NotFoundError
+from rondel_core.policies import checkpoint
+from rondel_core.policies.player import Player
+
+
+def load_policy(path: str | os.PathLike[str], round: int | None = None) -> Player:
+    """The best policy in a run's folder, or that of one round. `path` may also be a policy's own file."""
+    folder = RunFolder(path)
+    if folder.path.is_file() and round is None:
+        file = folder.path
+    else:
+        file = folder.best_policy if round is None else folder.checkpoint(round)
+    try:
+        return Player(checkpoint.loads(file.read_bytes(), str(file)))
+    except (FileNotFoundError, NotADirectoryError):
+        folder.manifest()
+        raise NotFoundError(f"{folder} has no policy{'' if round is None else f' of round {round}'} yet.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error

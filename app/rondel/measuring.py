@@ -1,0 +1,96 @@
+"""Playing episodes in this process: a trained policy's, or an expert's before any run."""
+
+import os
+from contextlib import closing
+from statistics import fmean
+from typing import Any
+
+from rondel.arguments import Arguments, Source
+from rondel.folder import RunFolder
+from rondel_core import settings
+from rondel_core.config import RunConfig
+from rondel_core.errors import InputError
+from rondel_core.fleet import play, private_randomness, random_actor
+from rondel_core.problem import Problem
+from rondel_core.scoring import Yardstick, summarise
+from rondel_core.seeds import Purpose, episode_seeds
+from rondel_core.status import Evaluation, Report
+
+
+class Check(Report):
+    """An expert's episodes in an environment, beside those of random actions."""
+
+    observation_space: str
+    action_space: str
+    episodes: int
+    expert_return: float
+    expert_return_low: float | None
+    expert_return_high: float | None
+    random_return: float
+
+
+def evaluate(
+    folder: str | os.PathLike[str],
+    episodes: int | None = None,
+    *,
+    round: int | None = None,
+    seed: int | None = None,
+    env: Source | None = None,
+    expert: Source | None = None,
+    db: str | None = None,
+) -> Evaluation:
+    """The best policy, or one round's, alone on seeds that the run never used. The expert plays them too."""
+    from rondel.loading import load_policy
+    from rondel.storage import opened
+    from rondel_db import runs
+
+    with opened(RunFolder(folder), db) as (database, run_id):
+        stored = runs.get(database, run_id)
+    player = load_policy(folder, round)
+    arguments = Arguments.of({"env": env, "expert": expert, "seed": seed, "evaluation.episodes": episodes})
+    config = settings.build(settings.flatten(stored.config.model_dump()) | arguments.values)
+    arguments.require(config, "env")
+    with private_randomness():
+        problem = Problem.inspect(config, **arguments.callables)
+        if problem.spaces.to_json() != stored.spaces:
+            raise InputError(
+                f"The policy was trained on {player.policy.spaces}, but {config.env} has {problem.spaces}."
+            )
+        with closing(problem.fleet(config.evaluation.envs)) as fleet:
+            seeds, yardstick = _seeds(config), None
+            if stored.random_return is not None and not arguments.lacks(config, "expert"):
+                yardstick = Yardstick(play(fleet, problem.load_expert().act, seeds), stored.random_return)
+            return summarise(play(fleet, player.act, seeds), yardstick)
+
+
+def check(
+    task: str | os.PathLike[str] | None = None,
+    *,
+    env: Source | None = None,
+    expert: Source | None = None,
+    episodes: int | None = None,
+    **options: Any,
+) -> Check:
+    """Let the expert drive, to see that it fits the environment and how good it is. Nothing is stored."""
+    arguments = Arguments.of({"env": env, "expert": expert, "evaluation.episodes": episodes, **options})
+    config = settings.build(settings.read_source(task) | arguments.values)
+    with private_randomness():
+        problem = Problem.inspect(config, **arguments.callables)
+        with closing(problem.fleet(config.evaluation.envs)) as fleet:
+            seeds = _seeds(config)
+            result = summarise(play(fleet, problem.load_expert().act, seeds))
+            random = fmean(play(fleet, random_actor(problem.spaces, fleet.size, seeds[0]), seeds))
+    assert result.return_mean is not None
+    return Check(
+        observation_space=str(problem.spaces.observation),
+        action_space=str(problem.spaces.action),
+        episodes=result.episodes,
+        expert_return=result.return_mean,
+        expert_return_low=result.return_low,
+        expert_return_high=result.return_high,
+        random_return=random,
+    )
+
+
+def _seeds(config: RunConfig) -> list[int]:
+    return episode_seeds(config.seed, Purpose.EVALUATE, config.evaluation.episodes)

@@ -1,0 +1,202 @@
+"""A run in the terminal. Finished rounds are printed once, and only the progress line below them is redrawn."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    SpinnerColumn,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
+from rich.text import Text
+
+from rondel.folder import RunFolder
+from rondel_core.errors import UnavailableError
+from rondel_core.status import Evaluation, Phase, RoundStatus, RunStatus, State
+
+_REFRESH_SECONDS = 0.25
+_GOOD_SCORE = 0.95
+_FAIR_SCORE = 0.5
+_WIDTHS = {
+    "round": 5,
+    "β": 4,
+    "labels": 9,
+    "loss": 6,
+    "return": 8,
+    "±95%": 6,
+    "score": 6,
+    "novel": 5,
+    "collect": 7,
+    "train": 6,
+    "eval": 6,
+}
+_PHASES = {
+    Phase.START: "starting workers",
+    Phase.BASELINE: "measuring the expert",
+    Phase.COLLECT: "collecting",
+    Phase.TRAIN: "training",
+    Phase.EVALUATE: "evaluating",
+    Phase.FINAL: "evaluating the best round on fresh seeds",
+}
+
+
+def number(value: float | None, like: float | None = None) -> str:
+    """About four digits, or as many decimals as `like` would get."""
+    if value is None:
+        return "-"
+    size = abs(value if like is None else like)
+    return f"{value:.2g}" if size >= 1e7 else f"{value:.{0 if size >= 1000 else 1 if size >= 10 else 3}f}"
+
+
+def with_interval(mean: float | None, high: float | None) -> str:
+    return number(mean) if mean is None or high is None else f"{number(mean)} ± {number(high - mean, mean)}"
+
+
+def describe(result: Evaluation) -> str:
+    score = "" if result.score is None else f"score {with_interval(result.score, result.score_high)}, "
+    return f"{score}return {with_interval(result.return_mean, result.return_high)} over {result.episodes} episodes"
+
+
+def short(reference: str) -> str:
+    """A reference without its folders."""
+    return Path(reference).name if Path(reference).is_absolute() else reference
+
+
+class View:
+    def __init__(self, quiet: bool = False) -> None:
+        self._console = Console(quiet=quiet, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._rows_shown: int | None = None
+
+    def note(self, text: str, style: str = "") -> None:
+        # Names and errors are the user's text, and must not be able to steer the terminal.
+        self._console.print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text), style=style)
+
+    def show(self, status: RunStatus) -> None:
+        self._title(status)
+        self._catch_up(status)
+        self.summary(status)
+
+    @contextmanager
+    def following(self, read: Callable[[], RunStatus], *notes: str) -> Iterator[None]:
+        """Show the run from a thread of its own, for as long as the block lasts."""
+        done = threading.Event()
+        self._title(read(), *notes)
+
+        def follow() -> None:
+            # If the database fails, the run itself reports that.
+            with suppress(UnavailableError):
+                self._follow(read, done)
+
+        thread = threading.Thread(target=follow, name="rondel-view", daemon=True)
+        if not self._console.quiet:
+            thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            if thread.is_alive():
+                thread.join()
+
+    def watch(self, read: Callable[[], RunStatus]) -> None:
+        """Show the run until it stops."""
+        self._title(read())
+        self.summary(self._follow(read, threading.Event()))
+
+    def summary(self, status: RunStatus) -> None:
+        state = f"{status.state.capitalize()}{f' while {_activity(status)}' if status.phase else ''}"
+        if status.state.live:
+            state = f"{status.state.capitalize()}: {_activity(status)}, {status.progress:.0%} done"
+        waiting = f", {status.waiting:,} queries waiting" if status.waiting else ""
+        self.note(f"\n{state}. {status.labels:,} labels{waiting}.", "bold")
+        if status.error:
+            self.note(status.error, "red")
+        if status.state == State.FINISHED and status.target_score is not None:
+            outcome = "reached" if status.target_reached else "did not reach"
+            self.note(f"It {outcome} the target score of {status.target_score:g}.")
+        if status.best_round is not None:
+            fresh = f" On fresh seeds: {describe(status.final)}." if status.final else ""
+            self.note(f"The best round is {status.best_round}.{fresh}")
+
+    def farewell(self, status: RunStatus, folder: RunFolder) -> None:
+        self.summary(status)
+        self.note(f"Learning curve: {folder.curve}\n\nUse the policy:")
+        self.note(
+            f"  import rondel\n  policy = rondel.load_policy({str(folder.path)!r})\n"
+            "  action, _ = policy.predict(observation)",
+            "cyan",
+        )
+
+    def _title(self, status: RunStatus, *notes: str) -> None:
+        self.note(f"Run {status.name}: {short(status.env)} with the expert {short(status.expert)}", "bold")
+        for text in notes:
+            self.note(text)
+
+    def _follow(self, read: Callable[[], RunStatus], done: threading.Event) -> RunStatus:
+        columns = (
+            SpinnerColumn(),
+            TextColumn("{task.description}"),
+            BarColumn(20),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+        )
+        plain = not self._console.is_terminal
+        with Progress(*columns, console=self._console, auto_refresh=False, transient=True, disable=plain) as bar:
+            task = bar.add_task("", total=1.001)
+            while True:
+                last = done.is_set()
+                status = read()
+                self._catch_up(status)
+                if last or not status.state.live:
+                    return status
+                bar.update(task, description=_activity(status), completed=status.progress, refresh=True)
+                done.wait(_REFRESH_SECONDS)
+
+    def _catch_up(self, status: RunStatus) -> None:
+        if status.expert_return is None or status.random_return is None:
+            return
+        if self._rows_shown is None:
+            self.note(
+                f"The expert's return is {number(status.expert_return)}. "
+                f"Random actions get {number(status.random_return)}."
+            )
+            if status.expert_return <= status.random_return:
+                self.note("The expert is no better than random actions, so there is no score.", "yellow")
+            self.note("\n" + " ".join(name.rjust(width) for name, width in _WIDTHS.items()), "bold")
+            self._rows_shown = 0
+        for done in status.rounds[self._rows_shown :]:
+            if done.episodes:
+                self._console.print(_row(done))
+                self._rows_shown += 1
+
+
+def _activity(status: RunStatus) -> str:
+    if status.phase in (Phase.COLLECT, Phase.TRAIN, Phase.EVALUATE) and status.rounds:
+        return f"{_PHASES[status.phase]} round {status.rounds[-1].index}"
+    return _PHASES[status.phase] if status.phase else ""
+
+
+def _row(done: RoundStatus) -> Text:
+    half = None if done.return_high is None or done.return_mean is None else done.return_high - done.return_mean
+    score = done.score or 0
+    colour = "green" if score >= _GOOD_SCORE else "yellow" if score >= _FAIR_SCORE else "red"
+    cells = (
+        (str(done.index), ""),
+        (f"{done.beta:.2f}", ""),
+        (f"{done.total_labels:,}", ""),
+        ("-" if done.loss is None else f"{done.loss:.4f}"[:6], ""),
+        (number(done.return_mean), ""),
+        (number(half, done.return_mean), "dim"),
+        (number(done.score), f"bold {colour}"),
+        (f"{done.novel_fraction or 0:.0%}", ""),
+        *((f"{seconds:.{2 if seconds < 100 else 0}f}s", "dim") for _, seconds in done.seconds),
+    )
+    return Text(" ").join(
+        Text(text.rjust(width), style) for (text, style), width in zip(cells, _WIDTHS.values(), strict=True)
+    )

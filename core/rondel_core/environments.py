@@ -1,0 +1,93 @@
+"""Making the user's environment, in this process or any other."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeAlias
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import TimeLimit
+
+from rondel_core import references
+from rondel_core.errors import InputError, blaming, missing_extra
+
+Env: TypeAlias = gymnasium.Env[Any, Any]
+
+FALLBACK_EPISODE_STEPS = 10_000
+"""The time limit of an environment that declares none. Without one, a stuck learner would never stop."""
+
+_EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
+
+
+@dataclass(frozen=True)
+class EnvSource:
+    """A recipe for the environment that can be sent to a worker."""
+
+    name: str
+    maker: str | EnvSpec | Callable[..., Env]
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    max_episode_steps: int | None = None
+
+    @classmethod
+    def of(cls, env: str | Callable[..., Env], kwargs: Mapping[str, Any], max_episode_steps: int | None) -> Self:
+        """`env` is a Gymnasium id, `module:Id-v0`, `file.py:factory`, `module:factory` or a factory."""
+        if callable(env):
+            return cls(getattr(env, "__name__", repr(env)), env, kwargs, max_episode_steps)
+        # A worker's registry lacks what the caller registered, so a known id travels as its spec.
+        return cls(env, gymnasium.registry.get(env, env), kwargs, max_episode_steps)
+
+    def make(self) -> Env:
+        with blaming(f"Making the environment {self.name}"), warnings.catch_warnings():
+            # An expert fits the version that it was trained on, so advice to upgrade would mislead.
+            warnings.filterwarnings("ignore", ".*is out of date")
+            env = self._construct()
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(
+                f"The environment {self.name} gave a {type(env).__name__}, where one gymnasium.Env is needed."
+            )
+        if self.max_episode_steps is not None and self.max_episode_steps != time_limit(env):
+            return TimeLimit(env, self.max_episode_steps)
+        return env if time_limit(env) else TimeLimit(env, FALLBACK_EPISODE_STEPS)
+
+    def _construct(self) -> Any:
+        maker = self.maker
+        if isinstance(maker, str):
+            place, colon, name = maker.rpartition(":")
+            if colon and all(part.isidentifier() for part in name.split(".")):
+                maker = references.resolve(maker, "environment")
+            else:
+                if colon:
+                    references.resolve(f"{place}:__name__", "environment")
+                maker = _find_spec(name)
+        if not isinstance(maker, EnvSpec):
+            if not callable(maker):
+                raise InputError(f"{self.name} is a {type(maker).__name__}. Name a function that makes one.")
+            return maker(**self.kwargs)
+        try:
+            return gymnasium.make(maker, self.max_episode_steps, disable_env_checker=True, **self.kwargs)
+        except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
+            for package, extra in _EXTRAS.items():
+                if str(maker.entry_point).startswith(package):
+                    raise missing_extra(extra, f"The environment {self.name}") from error
+            raise
+
+
+def time_limit(env: Env) -> int | None:
+    """The tightest `TimeLimit` around the environment, if any."""
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)
+
+
+def _find_spec(env_id: str) -> EnvSpec:
+    try:
+        return gymnasium.spec(env_id)
+    except gymnasium.error.Error as error:
+        raise InputError(
+            f"Unknown environment '{env_id}'. {error} Give a Gymnasium id with its version, "
+            "module:Id-v0 or file.py:factory."
+        ) from error

@@ -1,0 +1,147 @@
+"""Many copies of an environment, stepped together so that one inference serves them all."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium.spaces import Discrete
+from gymnasium.vector.utils import batch_space
+
+from rondel_core.columns import Array, Columns, take
+from rondel_core.environments import Env, EnvSource
+from rondel_core.errors import UserCodeError, blaming, describe
+from rondel_core.spaces import Spaces, shape_of
+
+Act: TypeAlias = Callable[[Columns, Array], Array]
+"""From observations, and each one's index in its episode, to actions."""
+
+
+class Fleet:
+    """Environments in numbered slots, each reset by its owner with a seed of its own.
+
+    Gymnasium's vector environments seed only the first episode and step every slot. Here each
+    episode can be replayed from its seed, and a round can end on an exact number of steps.
+    """
+
+    def __init__(self, source: EnvSource, spaces: Spaces, size: int) -> None:
+        self._source = source
+        self._spaces = spaces
+        self._envs: list[Env] = []
+        self._observations = spaces.empty_observations(size)
+        self._steps = np.zeros(size, np.int64)
+        self.size = size
+
+    def open(self, count: int) -> None:
+        """Make the first `count` environments, unless they exist."""
+        while len(self._envs) < count:
+            self._envs.append(self._source.make())
+
+    def reset(self, slot: int, seed: int) -> None:
+        self.open(slot + 1)
+        # Many environments draw from the global generators instead of their own.
+        random.seed(seed)
+        np.random.seed(seed)
+        self._steps[slot] = 0
+        with blaming(f"Resetting the environment {self._source.name}"):
+            result = self._envs[slot].reset(seed=seed)
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise UserCodeError(f"reset() of the environment {self._source.name} must return (observation, info).")
+        self._keep(slot, result[0])
+
+    def observe(self, slots: Array) -> tuple[Columns, Array]:
+        """Copies of the slots' observations, and each one's index in its episode."""
+        return take(self._observations, slots), self._steps[slots]
+
+    def step(self, slots: Array, actions: Array) -> tuple[Array, Array, Array]:
+        """Rewards, terminated and truncated. A slot whose episode ended must be reset before its next step."""
+        # A copy, because environments may change the action in place.
+        given = actions.tolist() if isinstance(self._spaces.action, Discrete) else actions.copy()
+        envs, indices = self._envs, slots.tolist()
+        rewards, terminated, truncated = [], [], []
+        routes = [(self._observations[name], route) for name, route in self._spaces.routes.items()]
+        slot = indices[0]
+        try:
+            for slot, action in zip(indices, given, strict=True):
+                observation, reward, ended, cut, _ = envs[slot].step(action)
+                # Copied at once, because environments may share or reuse the array.
+                for column, route in routes:
+                    value = observation
+                    for key in route:
+                        value = value[key]
+                    column[slot] = value
+                rewards.append(reward)
+                terminated.append(ended)
+                truncated.append(cut)
+            paid = np.array(rewards, np.float64).reshape(len(indices))
+            ends = np.array([terminated, truncated], np.bool_).reshape(2, len(indices))
+        except (Exception, SystemExit) as error:
+            raise self._fault(slot, f"failed with {describe(error)}") from error
+        self._steps[slots] += 1
+        self._require_finite(slots, "a reward", paid)
+        going_on = slots[~(ends[0] | ends[1])]
+        for column, _ in routes:
+            self._require_finite(going_on, "an observation", column[going_on])
+        return paid, ends[0], ends[1]
+
+    def close(self) -> None:
+        while self._envs:
+            self._envs.pop().close()
+
+    def _keep(self, slot: int, observation: Any) -> None:
+        with blaming(f"Reading an observation of the environment {self._source.name}"):
+            values = self._spaces.split(observation)
+            for name, column in self._observations.items():
+                if np.size(values[name]) != column[slot].size:
+                    expected = shape_of(self._spaces.leaves[name])
+                    raise self._fault(slot, f"gave {name} of shape {np.shape(values[name])}, not {expected},")
+                column[slot] = values[name]
+                self._require_finite(np.array([slot]), "an observation", column[slot : slot + 1])
+
+    def _require_finite(self, slots: Array, what: str, values: Array) -> None:
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            row = np.argwhere(~np.isfinite(values))[0, 0]
+            raise self._fault(slots[row], f"gave {what} that is NaN or infinite")
+
+    def _fault(self, slot: int, what: str) -> UserCodeError:
+        return UserCodeError(f"The environment {self._source.name} {what} at step {self._steps[slot]}.")
+
+
+def play(fleet: Fleet, act: Act, seeds: Sequence[int]) -> list[float]:
+    """The return of one whole episode per seed, in the seeds' order, whatever the fleet's size."""
+    returns = np.zeros(len(seeds))
+    slots = np.arange(min(fleet.size, len(seeds)))
+    episode_in = slots.copy()
+    started = len(slots)
+    for slot in slots.tolist():
+        fleet.reset(slot, seeds[slot])
+    while len(slots):
+        rewards, terminated, truncated = fleet.step(slots, act(*fleet.observe(slots)))
+        returns[episode_in[slots]] += rewards
+        for slot in slots[terminated | truncated].tolist():
+            if started < len(seeds):
+                fleet.reset(slot, seeds[started])
+                episode_in[slot] = started
+                started += 1
+            else:
+                slots = slots[slots != slot]
+    return [float(value) for value in returns]
+
+
+def random_actor(spaces: Spaces, size: int, seed: int) -> Act:
+    """Random actions for a fleet of up to `size`."""
+    batch = batch_space(spaces.action, size)
+    batch.seed(seed)
+    return lambda _, steps: np.asarray(batch.sample()[: len(steps)], spaces.action.dtype)
+
+
+@contextmanager
+def private_randomness() -> Iterator[None]:
+    """Give the caller's global generators back as they were, since every reset seeds them."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,0 +1,1 @@
+"""Files that data leaves Rondel in."""

@@ -1,0 +1,1 @@
+"""Learners: the networks, their checkpoints, and the player that acts with them."""

@@ -1,0 +1,159 @@
+"""Turning what users write (TOML files, `key=value` pairs, arguments) into a checked `RunConfig`."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import chdir
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from rondel_core import references
+from rondel_core.config import RunConfig
+from rondel_core.errors import InputError
+from rondel_core.tasks import TASKS
+
+Settings: TypeAlias = dict[str, Any]
+"""Values by dotted key, such as `train.steps`. In this form, layers of settings merge with `|`."""
+
+MAX_FILE_BYTES = 1 << 20
+MAX_DEPTH = 16
+
+# What a resumed run may change: how long it goes on and where it runs, but not what its labels mean.
+_RESUMABLE = ("rounds", "target_score", "workers", "labels_per_round", "beta", "noise")
+_RESUMABLE_SECTIONS = ("train.", "rollout.", "labeling.", "service.", "evaluation.envs")
+
+
+def flatten(values: Mapping[str, Any]) -> Settings:
+    """Nested values by dotted key. `policy="mlp"` is short for `policy.kind`, as on the command line."""
+    return {"policy.kind" if key == "policy" else key: value for key, value in _leaves(values, ())}
+
+
+def read_file(path: Path) -> Settings:
+    """The settings in a TOML file. Files that it names are looked for beside it."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes, the limit for a config file.")
+        settings = flatten(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    with chdir(path.parent):
+        for key in ("env", "expert"):
+            if isinstance(settings.get(key), str):
+                settings[key] = references.absolute(settings[key])
+    return settings
+
+
+def read_source(source: str | Path | None) -> Settings:
+    """The settings behind the first argument of `rondel run`: a task's name or a TOML file."""
+    if source is None:
+        return {}
+    path = Path(source).expanduser()
+    return read_file(path) if path.suffix.lower() == ".toml" else {"task": str(source)}
+
+
+def read_pairs(pairs: Iterable[str]) -> Settings:
+    """`key=value` pairs. A value is read as TOML, or else taken as text."""
+    values = {}
+    for pair in pairs:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not (key and equals):
+            raise InputError(f"--set takes key=value, such as train.steps=1000, but got '{pair}'.")
+        try:
+            values[key] = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            values[key] = text
+    return flatten(values)
+
+
+def build(settings: Settings) -> RunConfig:
+    """Check the settings, and report every fault in one `InputError`."""
+    if (name := settings.get("task")) is not None:
+        task = TASKS.get(str(name).lower())
+        if task is None:
+            raise InputError(
+                f"There is no task '{name}'.{_suggestion(str(name), TASKS)} The tasks are "
+                f"{', '.join(TASKS)}. For your own, give a .toml file, or --env and --expert."
+            )
+        settings = {"env": task.env, "expert": task.expert} | settings | {"task": str(name).lower()}
+    try:
+        config = RunConfig.model_validate(_nest(settings))
+    except ValidationError as error:
+        raise InputError(" ".join(dict.fromkeys(map(_explain, error.errors())))) from None
+    places = {"env": references.absolute(config.env), "expert": references.absolute(config.expert)}
+    return config.model_copy(update=places)
+
+
+def revise(stored: RunConfig, changes: Settings) -> RunConfig:
+    """The config of a resumed run. Refuses changes that would mix labels of different meaning."""
+    before = flatten(stored.model_dump())
+    revised = build(before | changes)
+    after = flatten(revised.model_dump())
+    refused = [
+        f"{key} was {before.get(key)!r} and would be {after.get(key)!r}"
+        for key in sorted(before | after)
+        if before.get(key) != after.get(key) and key not in _RESUMABLE and not key.startswith(_RESUMABLE_SECTIONS)
+    ]
+    if refused:
+        raise InputError(f"A resumed run cannot change this: {'; '.join(refused)}. Start a new run instead.")
+    return revised
+
+
+def _leaves(values: Mapping[str, Any], route: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    if len(route) > MAX_DEPTH:
+        raise InputError(f"The setting {route[0]} is nested more than {MAX_DEPTH} deep.")
+    for key, value in values.items():
+        # An environment's arguments are the user's own: a table among them stays one value.
+        if isinstance(value, Mapping) and ".".join((*route, key)).count("env_kwargs.") == 0:
+            yield from _leaves(value, (*route, key))
+        else:
+            yield ".".join((*route, key)), value
+
+
+def _nest(settings: Settings) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for dotted, value in settings.items():
+        section, dot, key = dotted.partition(".")
+        if not dot:
+            nested[section] = value
+        elif isinstance(nested.setdefault(section, {}), dict):
+            nested[section][key] = value
+        else:
+            raise InputError(f"The setting {section} has a value, so {dotted} cannot be set.")
+    return nested
+
+
+def known_keys(model: type[BaseModel] = RunConfig, prefix: str = "") -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from known_keys(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def _suggestion(word: str, options: Iterable[str]) -> str:
+    options = list(options)
+    word = word.lower()
+    same_name = [option for option in options if option.split(".")[-1] == word.split(".")[-1]]
+    nearest = difflib.get_close_matches(word, same_name, 1, 0) or difflib.get_close_matches(word, options, 1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def _explain(fault: ErrorDetails) -> str:
+    key, value = ".".join(map(str, fault["loc"])), fault["input"]
+    if fault["type"] == "extra_forbidden":
+        key += f".{next(iter(value))}" if isinstance(value, dict) and value else ""
+        return f"There is no setting '{key}'.{_suggestion(key, known_keys())}"
+    if fault["type"] == "missing":
+        return f"Name a task ({', '.join(TASKS)}), or give both --env and --expert."
+    if fault["type"] == "model_type":
+        inside = [known for known in known_keys() if known.startswith(f"{key}.")]
+        return f"{key} is a section. Set one of its keys: {', '.join(inside)}."
+    reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return f"{key} {reason}, but is {value!r}."

@@ -1,0 +1,1 @@
+"""Fitting a policy to the aggregate of all labels so far."""

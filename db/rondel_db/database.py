@@ -1,0 +1,114 @@
+"""Connections and transactions that behave alike on SQLite and PostgreSQL."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+from sqlalchemy import URL, ColumnElement, Connection, Double, cast, create_engine, event, exc, func, make_url
+
+from rondel_core.errors import InputError, UnavailableError, missing_extra
+from rondel_db import schema
+
+_BUSY_SECONDS = 30
+_CONNECT_SECONDS = 10
+_JULIAN_DAY_OF_1970 = 2440587.5
+_SQLITE_PRAGMAS = (
+    "page_size=16384",
+    "journal_mode=WAL",
+    # Anything less lets a power cut undo a commit that was acknowledged.
+    "synchronous=FULL",
+    "fullfsync=ON",
+    "foreign_keys=ON",
+)
+
+
+def parse_url(url: str | URL) -> URL:
+    try:
+        parsed = make_url(url)
+    except (exc.ArgumentError, ValueError):
+        parsed = URL.create("unknown")
+    if parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return parsed.set(drivername="postgresql")
+    if parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
+        return parsed
+    raise InputError("A database URL is sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.")
+
+
+def without_password(url: URL) -> str:
+    query = {key: value for key, value in url.query.items() if "password" not in key}
+    bare = URL.create(url.drivername, url.username, None, url.host, url.port, url.database, query)
+    return bare.render_as_string()
+
+
+class Database:
+    """Thread-safe. Opening it creates the schema or brings it up to date."""
+
+    def __init__(self, url: str | URL) -> None:
+        self.url = parse_url(url)
+        self.now: ColumnElement[float]
+        """Seconds since 1970 by the database's clock, which every process shares."""
+        self._turn: AbstractContextManager[Any]
+        if self.url.drivername == "sqlite":
+            self._engine = create_engine(self.url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1)
+            event.listen(self._engine, "connect", _configure_sqlite)
+            event.listen(self._engine, "begin", _begin_sqlite)
+            self.now = (func.julianday("now", type_=Double) - _JULIAN_DAY_OF_1970) * 86_400
+            self._reader = self._engine
+            # SQLite makes a second writer sleep and try again. A lock wakes it at once.
+            self._turn = threading.Lock()
+        else:
+            try:
+                self._engine = create_engine(
+                    self.url, connect_args={"connect_timeout": _CONNECT_SECONDS}, pool_pre_ping=True
+                )
+            except ModuleNotFoundError as error:
+                raise missing_extra("postgres", "PostgreSQL") from error
+            self.now = cast(func.extract("epoch", func.clock_timestamp()), Double)
+            self._reader = self._engine.execution_options(isolation_level="REPEATABLE READ")
+            self._turn = nullcontext()
+        self._writer = self._engine.execution_options(writes=True)
+        try:
+            with self.read() as connection:
+                current = schema.is_current(connection)
+            if not current:
+                with self.write() as connection:
+                    schema.upgrade(connection)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A consistent snapshot. It blocks no writer."""
+        with self._translating(), self._reader.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends."""
+        with self._translating(), self._turn, self._writer.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except exc.DBAPIError as error:
+            cause = str(error.orig).partition("\n")[0]
+            raise UnavailableError(f"The database {without_password(self.url)} failed: {cause}") from error
+
+
+def _configure_sqlite(connection: Any, _: Any) -> None:
+    # The driver would leave SELECT and DDL outside the transaction, so BEGIN is sent by hand.
+    connection.isolation_level = None
+    for pragma in _SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # A writer that began as a reader could fail on upgrading its lock.
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")

@@ -1,0 +1,100 @@
+"""Rondel's records to and from their messages. Decoding trusts nothing in a message."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from google.protobuf import json_format
+
+from rondel_core.columns import Array, Columns
+from rondel_core.errors import InputError
+from rondel_core.records import Labels, StepBlock
+from rondel_core.status import RunStatus
+from rondel_proto.v1 import columns_pb2, labeling_pb2, monitoring_pb2
+
+MAX_MESSAGE_BYTES = 64 << 20
+MAX_CHECKPOINT_BYTES = 512 << 20
+
+_PIECE_BYTES = 1 << 20
+_MAX_AXES = 16
+_DTYPES = {np.dtype(code).name: np.dtype(f"<{code}") for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()}  # noqa: SIM905
+
+
+def encode_array(array: Array) -> columns_pb2.Array:
+    message = columns_pb2.Array()
+    _fill(message, array)
+    return message
+
+
+def decode_array(message: columns_pb2.Array) -> Array:
+    """A read-only view of the message's bytes."""
+    dtype, shape, data = _DTYPES.get(message.dtype), tuple(message.shape), message.data
+    if dtype is None:
+        raise InputError(f"An array has dtype '{message.dtype[:40]}'. Use one of {', '.join(_DTYPES)}.")
+    if not 1 <= len(shape) <= _MAX_AXES or math.prod(max(n, 1) for n in shape) > MAX_MESSAGE_BYTES or min(shape) < 0:
+        raise InputError(f"An array has the shape {shape[: _MAX_AXES + 1]}, which no message can hold.")
+    if len(data) != math.prod(shape) * dtype.itemsize:
+        raise InputError(f"An array of {dtype.name} with shape {shape} cannot be {len(data)} bytes long.")
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+def encode_columns(columns: Columns) -> columns_pb2.Columns:
+    message = columns_pb2.Columns()
+    for name, array in columns.items():
+        _fill(message.arrays[name], array)
+    return message
+
+
+def decode_columns(message: columns_pb2.Columns) -> Columns:
+    return {name: decode_array(message.arrays[name]) for name in sorted(message.arrays)}
+
+
+def encode_block(run_id: str, block: StepBlock) -> labeling_pb2.SubmitStepsRequest:
+    return labeling_pb2.SubmitStepsRequest(
+        run_id=run_id,
+        round=block.round,
+        attempt=block.attempt,
+        worker=block.worker,
+        sequence=block.sequence,
+        policy_version=block.policy_version,
+        steps=encode_columns(block.steps),
+        live_labeler=block.live.labeler,
+        live_rows=encode_array(block.live.rows),
+        live_actions=encode_array(block.live.actions),
+        ask_rows=encode_array(block.ask),
+    )
+
+
+def decode_block(message: labeling_pb2.SubmitStepsRequest) -> StepBlock:
+    return StepBlock(
+        round=message.round,
+        attempt=message.attempt,
+        worker=message.worker,
+        sequence=message.sequence,
+        policy_version=message.policy_version,
+        steps=decode_columns(message.steps),
+        live=Labels(message.live_labeler, decode_array(message.live_rows), decode_array(message.live_actions)),
+        ask=decode_array(message.ask_rows),
+    )
+
+
+def encode_status(status: RunStatus) -> monitoring_pb2.RunStatus:
+    return json_format.ParseDict(status.model_dump(mode="json"), monitoring_pb2.RunStatus())
+
+
+def decode_status(message: monitoring_pb2.RunStatus) -> RunStatus:
+    fields = json_format.MessageToDict(
+        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+    )
+    return RunStatus.model_validate(fields)
+
+
+def pieces(data: bytes) -> Iterator[bytes]:
+    for start in range(0, len(data), _PIECE_BYTES):
+        yield data[start : start + _PIECE_BYTES]
+
+
+def _fill(message: columns_pb2.Array, array: Array) -> None:
+    message.dtype = array.dtype.name
+    message.shape.extend(array.shape)
+    message.data = array.astype(_DTYPES[message.dtype], copy=False).tobytes()

@@ -1,0 +1,163 @@
+"""The service over gRPC, with health checks and reflection."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any, TypeAlias
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from rondel_core.errors import InputError, RondelError
+from rondel_core.records import Checkpoint
+from rondel_proto import codec
+from rondel_proto.errors import code_of
+from rondel_proto.v1 import labeling_pb2 as labeling
+from rondel_proto.v1 import labeling_pb2_grpc, monitoring_pb2_grpc, training_pb2_grpc
+from rondel_proto.v1 import monitoring_pb2 as monitoring
+from rondel_proto.v1 import training_pb2 as training
+from rondel_services.auth import require_token
+from rondel_services.service import Service
+
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+
+MAX_CALLS = 10_000
+
+_OPTIONS = (
+    ("grpc.max_receive_message_length", codec.MAX_MESSAGE_BYTES),
+    # Otherwise a second server could silently share the port.
+    ("grpc.so_reuseport", 0),
+)
+
+
+async def create_server(service: Service, token: str) -> grpc.aio.Server:
+    """A server with no port yet."""
+    server = grpc.aio.server(interceptors=[_Boundary(token)], options=_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS)
+    labeling_pb2_grpc.add_LabelingServicer_to_server(_Labeling(service), server)
+    training_pb2_grpc.add_TrainingServicer_to_server(_Training(service), server)
+    monitoring_pb2_grpc.add_MonitoringServicer_to_server(_Monitoring(service), server)
+    names = [
+        s.full_name for file in (labeling, training, monitoring) for s in file.DESCRIPTOR.services_by_name.values()
+    ]
+    checks = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    for name in names:
+        await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
+    reflection.enable_server_reflection([*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    return server
+
+
+class _Boundary(grpc.aio.ServerInterceptor):
+    """Checks the token before a call, and turns Rondel's errors into status codes after it."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    async def intercept_service(
+        self,
+        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
+        details: grpc.HandlerCallDetails,
+    ) -> Any:
+        handler = await continuation(details)
+        if handler is None or details.method.startswith(f"/{health.SERVICE_NAME}/"):
+            return handler
+        kind = "_".join("stream" if s else "unary" for s in (handler.request_streaming, handler.response_streaming))
+        call = getattr(handler, kind)
+
+        async def reply(request: Any, context: Context) -> Any:
+            async with self._guard(context):
+                return await call(request, context)
+
+        async def replies(request: Any, context: Context) -> AsyncIterator[Any]:
+            async with self._guard(context):
+                async for message in call(request, context):
+                    yield message
+
+        return handler._replace(**{kind: replies if handler.response_streaming else reply})
+
+    @asynccontextmanager
+    async def _guard(self, context: Context) -> AsyncIterator[None]:
+        try:
+            require_token(self._token, str(dict(context.invocation_metadata() or ()).get("authorization", "")))
+            yield
+        except RondelError as error:
+            await context.abort(code_of(error), str(error)[:2000])
+
+
+class _Servicer:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+
+class _Labeling(_Servicer, labeling_pb2_grpc.LabelingServicer):
+    async def SubmitSteps(self, request: labeling.SubmitStepsRequest, context: Context) -> labeling.SubmitStepsResponse:
+        await self._service.submit_steps(request.run_id, codec.decode_block(request))
+        return labeling.SubmitStepsResponse()
+
+    async def Claim(self, request: labeling.ClaimRequest, context: Context) -> labeling.ClaimResponse:
+        claim = await self._service.claim(
+            request.run_id, request.labeler, request.lease, request.limit, request.wait_seconds
+        )
+        if claim is None:
+            return labeling.ClaimResponse()
+        return labeling.ClaimResponse(queries=codec.encode_columns(claim.queries), lease_seconds=claim.seconds)
+
+    async def Renew(self, request: labeling.RenewRequest, context: Context) -> labeling.RenewResponse:
+        await self._service.renew(request.run_id, request.lease)
+        return labeling.RenewResponse()
+
+    async def SubmitLabels(
+        self, request: labeling.SubmitLabelsRequest, context: Context
+    ) -> labeling.SubmitLabelsResponse:
+        actions = codec.decode_array(request.actions)
+        stored = await self._service.submit_labels(request.run_id, request.lease, actions)
+        return labeling.SubmitLabelsResponse(labels=stored)
+
+
+class _Training(_Servicer, training_pb2_grpc.TrainingServicer):
+    async def ReadLabels(
+        self, request: training.ReadLabelsRequest, context: Context
+    ) -> AsyncIterator[training.ReadLabelsResponse]:
+        async for block in self._service.read_labels(request.run_id, request.round):
+            yield training.ReadLabelsResponse(labeled=codec.encode_columns(block))
+
+    async def ReportProgress(
+        self, request: training.ReportProgressRequest, context: Context
+    ) -> training.ReportProgressResponse:
+        await self._service.report_progress(request.run_id, request.progress)
+        return training.ReportProgressResponse()
+
+    async def PutCheckpoint(
+        self, request_iterator: AsyncIterator[training.PutCheckpointRequest], context: Context
+    ) -> training.PutCheckpointResponse:
+        head, data = None, bytearray()
+        async for message in request_iterator:
+            head = head or message
+            data += message.piece
+            if max(head.size, len(data)) > codec.MAX_CHECKPOINT_BYTES:
+                raise InputError(f"A checkpoint may take up to {codec.MAX_CHECKPOINT_BYTES:,} bytes.")
+        if head is None or not data or len(data) != head.size:
+            raise InputError(f"The checkpoint is incomplete: {len(data):,} bytes arrived.")
+        checkpoint = Checkpoint(head.round, bytes(data), head.loss, head.novel_fraction)
+        await self._service.put_checkpoint(head.run_id, checkpoint)
+        return training.PutCheckpointResponse()
+
+    async def GetCheckpoint(
+        self, request: training.GetCheckpointRequest, context: Context
+    ) -> AsyncIterator[training.GetCheckpointResponse]:
+        for piece in codec.pieces(await self._service.get_checkpoint(request.run_id, request.round)):
+            yield training.GetCheckpointResponse(piece=piece)
+
+
+class _Monitoring(_Servicer, monitoring_pb2_grpc.MonitoringServicer):
+    async def ListRuns(self, request: monitoring.ListRunsRequest, context: Context) -> monitoring.ListRunsResponse:
+        return monitoring.ListRunsResponse(runs=map(codec.encode_status, await self._service.list_runs()))
+
+    async def GetRun(self, request: monitoring.GetRunRequest, context: Context) -> monitoring.RunStatus:
+        return codec.encode_status(await self._service.status(request.run_id))
+
+    async def WatchRun(
+        self, request: monitoring.GetRunRequest, context: Context
+    ) -> AsyncIterator[monitoring.RunStatus]:
+        async for status in self._service.watch(request.run_id):
+            yield codec.encode_status(status)

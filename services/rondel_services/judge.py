@@ -1,0 +1,95 @@
+"""Evaluating rounds with no more episodes than the decisions need, and choosing the best."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import TypeAlias
+
+from rondel_core.config import DEFAULT_TARGET_SCORE, RunConfig
+from rondel_core.records import Contestant
+from rondel_core.scoring import Yardstick, summarise
+from rondel_core.seeds import Purpose, episode_seeds
+from rondel_core.status import Evaluation, Phase
+from rondel_db import reports, rounds, runs
+from rondel_db.database import Database
+
+Play: TypeAlias = Callable[[Contestant, Sequence[int]], list[float]]
+
+_STAGES = (0.15, 0.4, 1.0)
+_MIN_STAGE = 6
+_RANDOM_EPISODES = 12
+
+
+class Judge:
+    """Every round plays the same seeds, in stages, and stops once it is clearly short of the target.
+
+    Only a full evaluation can end a run or be its best round in the end. Creating a judge
+    measures the expert and random actions, unless the run already has those figures.
+    """
+
+    def __init__(self, db: Database, run_id: str, config: RunConfig, play: Play) -> None:
+        self._db, self._run_id, self._config, self._play = db, run_id, config, play
+        self._seeds = episode_seeds(config.seed, Purpose.SELECT, config.evaluation.episodes)
+        self._yardstick = self._measure_yardstick()
+        done = reports.status(db, run_id).rounds
+        self._results: dict[int, Evaluation] = {one.index: one for one in done if one.episodes}
+
+    @property
+    def target_reached(self) -> bool:
+        target = self._config.stop_score
+        return target is not None and any(
+            self._is_full(result) and result.score is not None and result.score >= target
+            for result in self._results.values()
+        )
+
+    @property
+    def rounds_judged(self) -> int:
+        return len(self._results)
+
+    def evaluate(self, index: int, in_full: bool = False) -> None:
+        began = time.perf_counter()
+        bar = self._config.stop_score or DEFAULT_TARGET_SCORE
+        returns: list[float] = []
+        for share in (1.0,) if in_full else _STAGES:
+            end = max(math.ceil(share * len(self._seeds)), _MIN_STAGE)
+            if seeds := self._seeds[len(returns) : end]:
+                if returns:
+                    runs.set_progress(self._db, self._run_id, len(returns) / len(self._seeds))
+                returns += self._play(index, seeds)
+            if self._yardstick.clearly_below(returns, bar):
+                break
+        self._results[index] = result = summarise(returns, self._yardstick)
+        rounds.record_evaluation(self._db, self._run_id, index, result, time.perf_counter() - began, self._best())
+
+    def conclude(self) -> Evaluation:
+        """Settle which round is best, and measure it on seeds that had no part in that choice."""
+        runs.set_phase(self._db, self._run_id, Phase.FINAL)
+        while not self._is_full(self._results[self._best()]):
+            self.evaluate(self._best(), in_full=True)
+        fresh = episode_seeds(self._config.seed, Purpose.FINAL, len(self._seeds))
+        returns = self._play(self._best(), fresh)
+        runs.set_progress(self._db, self._run_id, 0.5)
+        return summarise(returns, Yardstick(self._play("expert", fresh), self._yardstick.random))
+
+    def _best(self) -> int:
+        """By score, which allows for how many of the seeds a round played. Of equals, the one with most labels."""
+
+        def merit(index: int) -> tuple[float, int]:
+            result = self._results[index]
+            return (result.return_mean if result.score is None else result.score) or 0, index
+
+        return max(self._results, key=merit)
+
+    def _is_full(self, result: Evaluation) -> bool:
+        return result.episodes == len(self._seeds)
+
+    def _measure_yardstick(self) -> Yardstick:
+        run = runs.get(self._db, self._run_id)
+        if run.expert_returns is not None and run.random_return is not None:
+            return Yardstick(run.expert_returns, run.random_return)
+        runs.set_phase(self._db, self._run_id, Phase.BASELINE)
+        expert = self._play("expert", self._seeds)
+        random = fmean(self._play("random", self._seeds[:_RANDOM_EPISODES]))
+        runs.set_yardstick(self._db, self._run_id, expert, random)
+        return Yardstick(expert, random)

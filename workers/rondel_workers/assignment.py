@@ -1,0 +1,20 @@
+"""What every worker is told about its run."""
+
+from dataclasses import dataclass
+
+from rondel_core.config import RunConfig
+from rondel_core.problem import Problem
+from rondel_proto.client import Endpoint
+
+SCRIPTED_LABELER = "expert"
+"""The labeler's name on labels from the run's own expert."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    run_id: str
+    endpoint: Endpoint
+    config: RunConfig
+    problem: Problem
+    scratch: str | None = None
+    """A folder on disk for the trainer's memory-mapped files. The system's own may be in memory."""

@@ -1,0 +1,83 @@
+"""A private Ray that listens on loopback, calls no other host, and ends with the process that started it.
+
+A stock Ray asks cloud metadata addresses where it is running, even with usage statistics off, unless
+it finds `~/ray_bootstrap_config.yaml`. So it is started from a process of its own whose `HOME` is a
+private folder with that file. This also lets it start while the caller is still loading.
+"""
+
+import os
+import secrets
+import shutil
+import site
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from typing import IO
+from unittest import mock
+
+from rondel_core.errors import UnavailableError
+
+_GUARD = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, this is what keeps Ray on loopback on Linux too.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_AUTH_MODE": "token",
+    # Ray reads its token once in a process, so every run in this one must use the same.
+    "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+}
+# Ray appends up to 68 bytes to its folder's path for a socket, and macOS allows 103 in all.
+_MAX_FOLDER_LENGTH = 35
+
+
+@contextmanager
+def embedded_ray() -> Iterator[AbstractContextManager[None]]:
+    """Begin starting Ray. Entering what this gives waits for it, and makes this process its driver.
+
+    All of its processes are gone when the block has ended. If the caller is already connected to a
+    Ray of its own, that one is used and left running.
+    """
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield nullcontext()
+        return
+    with ExitStack() as stack:
+        short = len(tempfile.gettempdir()) + len("/rondel-12345678") <= _MAX_FOLDER_LENGTH
+        folder = Path(tempfile.mkdtemp(prefix="rondel-", dir=None if short else "/tmp"))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        stack.enter_context(mock.patch.dict(os.environ, _GUARD))
+        log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
+        head = subprocess.Popen(
+            [sys.executable, "-P", "-m", "rondel_workers.ray_head", str(folder)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+            env=os.environ | {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()},
+            # Ctrl-C is for the caller, who first records the interruption.
+            start_new_session=True,
+        )
+        yield _connected(stack.enter_context(head), log)
+
+
+@contextmanager
+def _connected(head: "subprocess.Popen[str]", log: IO[str]) -> Iterator[None]:
+    import ray
+
+    assert head.stdout is not None
+    address = head.stdout.readline().strip()
+    if not address:
+        log.seek(0)
+        cause = log.read().strip().rpartition("\n")[2]
+        raise UnavailableError(f"Ray did not start: {cause}. --workers 0 runs without it.")
+    with ExitStack() as stack:
+        # Ray reads this setting when it is imported, which the caller may have done long before.
+        stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+        # Ray would replace the caller's SIGTERM handler for good.
+        with mock.patch("ray._private.utils.set_sigterm_handler"):
+            ray.init(address=address, logging_level="error")
+        stack.callback(ray.shutdown)
+        yield

@@ -1,0 +1,57 @@
+"""The expert worker: it answers queued states, through the same calls as any other labeler."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from rondel_core.errors import ConflictError, RondelError
+from rondel_core.records import Claim
+from rondel_proto.client import Client
+from rondel_workers.assignment import SCRIPTED_LABELER, Assignment
+
+_WAIT_SECONDS = 10
+_RENEWALS_PER_LEASE = 3
+
+
+class ExpertWorker:
+    def __init__(self, assignment: Assignment) -> None:
+        self._run_id, self._limit = assignment.run_id, assignment.config.claim_size
+        self._spaces = assignment.problem.spaces
+        self._expert = assignment.problem.load_expert()
+        self._client = Client(assignment.endpoint)
+
+    def serve(self) -> None:
+        """Answer queries until the process is ended, or the expert fails."""
+        while True:
+            self.answer(_WAIT_SECONDS)
+
+    def answer(self, wait: float = 0) -> bool:
+        """Answer one claim. False if no query came within `wait` seconds."""
+        claim = self._client.claim(self._run_id, SCRIPTED_LABELER, self._limit, wait)
+        if claim is None:
+            return False
+        with self._renewing(claim):
+            actions = self._expert.act(self._spaces.observations_in(claim.queries), claim.queries["step"])
+        # If the queries have gone to another labeler, they are no longer this one's to answer.
+        with suppress(ConflictError):
+            self._client.submit_labels(self._run_id, claim.lease, actions)
+        return True
+
+    def close(self) -> None:
+        self._client.close()
+
+    @contextmanager
+    def _renewing(self, claim: Claim) -> Iterator[None]:
+        """Keep the lease for as long as a slow expert is at work."""
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(claim.seconds / _RENEWALS_PER_LEASE):
+                with suppress(RondelError):
+                    self._client.renew(self._run_id, claim.lease)
+
+        threading.Thread(target=renew, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()

@@ -1,0 +1,50 @@
+"""The workers in the caller's own thread, with no Ray: one stack for a debugger to stop in."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from rondel_core.records import CollectOrder, Contestant
+from rondel_workers.assignment import Assignment
+from rondel_workers.labeler import ExpertWorker
+from rondel_workers.rollout import RolloutWorker
+from rondel_workers.trainer import TrainerWorker
+
+
+@dataclass(frozen=True)
+class LocalPool:
+    rollout: RolloutWorker
+    expert: ExpertWorker
+    trainer: TrainerWorker
+
+    def collect(self, orders: Sequence[CollectOrder]) -> None:
+        # Emptying the queue before each block keeps the one thread from waiting on itself for room.
+        self.check_labelers()
+        for block in self.rollout.blocks(orders[0]):
+            self.rollout.send(block)
+            self.check_labelers()
+
+    def check_labelers(self) -> None:
+        while self.expert.answer():
+            pass
+
+    def train(self, round_index: int) -> None:
+        self.trainer.train(round_index)
+
+    def play(self, contestant: Contestant, seeds: Sequence[int]) -> list[float]:
+        return self.rollout.play(contestant, seeds)
+
+
+@contextmanager
+def local_pool(assignment: Assignment) -> Iterator[LocalPool]:
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(math.ceil(assignment.config.train.cpus))
+        yield LocalPool(
+            stack.enter_context(closing(RolloutWorker(assignment, 0))),
+            stack.enter_context(closing(ExpertWorker(assignment))),
+            stack.enter_context(closing(TrainerWorker(assignment))),
+        )

@@ -1,0 +1,65 @@
+"""The process that holds an embedded Ray. `embedded_ray` starts it, in the environment that guards Ray.
+
+It writes Ray's address to standard output. When its standard input closes, which happens however
+its parent ends, kill -9 included, it ends every process below it and then itself.
+"""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import traceback
+from contextlib import suppress
+
+import psutil
+
+# Steps and labels go through the service, so Ray's object store holds next to nothing.
+_OBJECT_STORE_BYTES = 80 << 20
+_EXIT_SECONDS = 2
+
+
+def main(folder: str) -> None:
+    report = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # In a thread, so that a parent who leaves early need not wait for Ray to start.
+    watcher = threading.Thread(target=_end_with_parent, args=(folder,))
+    watcher.start()
+    try:
+        import ray
+
+        context = ray.init(
+            address="local",
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            log_to_driver=False,
+            _temp_dir=folder,
+        )
+        print(context.address_info["gcs_address"], file=report)
+    except Exception:
+        traceback.print_exc()
+    report.close()
+    watcher.join()
+
+
+def _end_with_parent(folder: str) -> None:
+    """Ray keeps nothing that a run needs, so its processes are given no time to wind down."""
+    os.read(sys.stdin.fileno(), 1)
+    found: set[psutil.Process] = set()
+    # Stopped first, so that none starts a replacement for another.
+    while new := set(psutil.Process().children(recursive=True)) - found:
+        found |= new
+        for process in new:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+    for process in found:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(found, timeout=_EXIT_SECONDS)
+    shutil.rmtree(folder, ignore_errors=True)
+    # This process leads its group, which also holds whatever Ray was starting just now.
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
