@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
 from numpy.typing import NDArray
@@ -30,6 +31,7 @@ def race(driver: Callable[[Batch], Batch], tracks: int) -> tuple[NDArray[np.floa
             returns[slot] += reward
             assert truncated == (step == EPISODE_STEPS)
         assert np.abs(observations).max() <= 1
+    assert not observations[crashed, sensors.RAYS].any()
     return returns, crashed
 
 
@@ -42,9 +44,10 @@ def tracks() -> list[Track]:
     return [random_track(np.random.default_rng(seed)) for seed in range(60)]
 
 
+@pytest.mark.filterwarnings("error")
 def test_passes_gymnasiums_checker() -> None:
-    # The skipped part only rebuilds the environment from a registry entry, which ours doesn't have.
-    check_env(Racetrack(render_mode="rgb_array"), skip_render_check=True)
+    # Without a spec the checker skips its tests of seeding and of render modes.
+    check_env(EnvSpec("Racetrack-v0", Racetrack).make(render_mode="rgb_array").unwrapped)
 
 
 def test_tracks_close_smoothly_and_go_both_ways(tracks: list[Track]) -> None:
@@ -109,7 +112,7 @@ def test_reward_is_distance_along_the_track_across_the_start_line() -> None:
 def test_the_expert_is_quick_and_stays_on_the_track() -> None:
     returns, crashed = race(expert, 12)
     assert not crashed.any()
-    assert returns.min() > 480
+    assert returns.min() > 520
 
 
 def test_the_experts_steering_crashes_without_braking() -> None:

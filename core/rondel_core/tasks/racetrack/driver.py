@@ -14,13 +14,13 @@ Values = NDArray[np.float64]
 # enough to stay stable behind a person's reaction time.
 _OFFSET_GAIN = 1.0
 _DRIFT_GAIN = 1.5
-_FIT_REACH = 15.0  # Hits further away than this count for little.
+_FIT_REACH = 18.0  # Hits further away than this count for little.
 _FIT_RIDGE = np.diag([1e-3, 1e-2, 1.0])  # Keeps the fit defined when the car faces a wall.
 
 _CRAWL_SPEED = 6.0
-_CORNER_SPEED = 11.0
-_CORNERING = 12.0  # Accelerations that it plans for, inside the car's limits.
-_BRAKING = 10.0
+_CORNER_SPEED = 12.0
+_CORNERING = 14.0  # Accelerations that it plans for, inside the car's limits.
+_BRAKING = 13.0
 _BRAKING_MARGIN = 8.0
 _PEDAL_GAIN = 0.4
 

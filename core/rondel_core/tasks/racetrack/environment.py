@@ -52,9 +52,7 @@ class Racetrack(gymnasium.Env[Vector, Vector]):
         self._trail: deque[complex] = deque(maxlen=_TRAIL_STEPS)
         self._renderer: Renderer | None = None
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Vector, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Vector, dict[str, Any]]:
         """Put the car on the start line of a new track."""
         super().reset(seed=seed)
         self.track = random_track(self.np_random)
@@ -64,9 +62,10 @@ class Racetrack(gymnasium.Env[Vector, Vector]):
         self._sample = 0
         self._distance = 0.0
         self._steps = 0
+        self._off_track = False
         self._trail.clear()
         self._trail.append(self.car.position)
-        return self._sensors.observe(self.car, self._sample), {}
+        return self._observe(), {}
 
     def step(self, action: Vector) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
         """Hold the steering and the pedal for a twentieth of a second."""
@@ -81,8 +80,8 @@ class Racetrack(gymnasium.Env[Vector, Vector]):
         self._sample, local = self.track.locate(self.car.position, self._sample)
         distance = self._sample * self.track.spacing + local.real
         reward, self._distance = distance - self._distance, distance
-        observation = self._sensors.observe(self.car, self._sample)
-        return observation, reward, abs(local.imag) > HALF_WIDTH, self._steps >= EPISODE_STEPS, {}
+        self._off_track = abs(local.imag) > HALF_WIDTH
+        return self._observe(), reward, self._off_track, self._steps >= EPISODE_STEPS, {}
 
     def render(self) -> Any:
         """A `[480, 640, 3]` uint8 view that follows the car, or None without a render mode."""
@@ -94,8 +93,15 @@ class Racetrack(gymnasium.Env[Vector, Vector]):
             from rondel_core.tasks.racetrack.rendering import Renderer
 
             self._renderer = Renderer(self.track)
-        rays = self._sensors.observe(self.car, self._sample)[RAYS]
+        rays = self._observe()[RAYS]
         return self._renderer.draw(self.car, rays, self._trail, self._distance, self._steps / EPISODE_STEPS)
+
+    def _observe(self) -> Vector:
+        observation = self._sensors.observe(self.car, self._sample)
+        if self._off_track:
+            # From outside, the rays would report the grass as open road.
+            observation[RAYS] = 0.0
+        return observation
 
     def _require_reset(self) -> None:
         if not self._trail:

@@ -1,7 +1,7 @@
 """A top-down view that follows the car, drawn with Pillow.
 
 Each frame is drawn afresh from shapes, at a multiple of its size and then reduced, for smooth edges. So a
-new track costs nothing to prepare, and a frame doesn't depend on which frames were drawn before it.
+new track costs little to prepare, and a frame doesn't depend on which frames were drawn before it.
 """
 
 import cmath
@@ -23,8 +23,8 @@ Colour = tuple[int, int, int]
 
 WIDTH, HEIGHT = 640, 480
 _SUPERSAMPLING = 3
-_PIXELS_PER_METRE = 8.0
-_CAR_PIXEL = complex(WIDTH / 2, HEIGHT * 0.76)
+_PIXELS_PER_METRE = 7.5
+_CAR_PIXEL = complex(WIDTH / 2, HEIGHT * 0.78)  # Low in the frame, to show a braking distance ahead.
 _CAMERA_LAG = 0.12  # Seconds of yaw by which the view trails the car, so that the car is seen to turn.
 
 _GRASS = (92, 152, 82)
@@ -63,6 +63,7 @@ _TREE_CLEARANCE = HALF_WIDTH + 7.0
 _TREE_MARGIN = 60.0
 _SUN = 0.5 + 0.6j  # The way shadows fall.
 
+_KMH_PER_METRE_A_SECOND = 3.6
 _MAP_CENTRE, _MAP_SIZE = complex(WIDTH - 70, 70), 116
 _DASHBOARD_CORNER, _DASHBOARD_SIZE = complex(12, HEIGHT - 104), complex(168, 92)
 
@@ -116,9 +117,7 @@ class _Pen:
 
     def disc(self, centre: complex, radius: float, colour: Colour) -> None:
         pixel, reach = self.origin + self.scale * centre, radius * abs(self.scale)
-        self.canvas.ellipse(
-            (pixel.real - reach, pixel.imag - reach, pixel.real + reach, pixel.imag + reach), colour
-        )
+        self.canvas.ellipse((pixel.real - reach, pixel.imag - reach, pixel.real + reach, pixel.imag + reach), colour)
 
     def panel(self, corner: complex, size: complex, radius: float, colour: Colour) -> None:
         """A rounded rectangle. Only for a pen that isn't rotated."""
@@ -199,9 +198,7 @@ class Renderer:
             band(samples, -HALF_WIDTH, HALF_WIDTH, _WHITE)
             band(samples, -HALF_WIDTH + _LINE_WIDTH, HALF_WIDTH - _LINE_WIDTH, _ASPHALT)
         for sample in visible[visible % _DASH_PERIOD == _DASH_PERIOD - _DASH_SAMPLES]:
-            band(
-                np.arange(sample, sample + _DASH_SAMPLES + 1), -_LINE_WIDTH / 2, _LINE_WIDTH / 2, _CENTRE_LINE
-            )
+            band(np.arange(sample, sample + _DASH_SAMPLES + 1), -_LINE_WIDTH / 2, _LINE_WIDTH / 2, _CENTRE_LINE)
 
     def _draw_start_line(self, world: _Pen) -> None:
         side = 2 * (HALF_WIDTH - _LINE_WIDTH) / _START_SQUARES
@@ -213,9 +210,7 @@ class Renderer:
 
     def _draw_trees(self, world: _Pen) -> None:
         visible = world.sees(self._trees, 2 * _TREE_RADII[1])
-        for centre, radius in zip(
-            self._trees[visible].tolist(), self._tree_radii[visible].tolist(), strict=True
-        ):
+        for centre, radius in zip(self._trees[visible].tolist(), self._tree_radii[visible].tolist(), strict=True):
             tree = world.moved(centre, radius)
             tree.disc(0.5 * _SUN, 1.0, _TREE_SHADOW)
             for layer, tone in enumerate(_TREE_TONES):
@@ -289,7 +284,7 @@ def _draw_car(pen: _Pen, car: Car) -> None:
 
 def _draw_dashboard(pen: _Pen, car: Car, distance: float, elapsed: float) -> None:
     pen.panel(0, _DASHBOARD_SIZE, 10, _PANEL)
-    pen.text(58 + 34j, f"{abs(car.velocity) * 3.6:.0f}", 26, _WHITE, "rs")
+    pen.text(58 + 34j, f"{abs(car.velocity) * _KMH_PER_METRE_A_SECOND:.0f}", 26, _WHITE, "rs")
     pen.text(62 + 34j, "km/h", 11, _GREY)
     pen.text(156 + 34j, f"{round(distance)} m", 15, _WHITE, "rs")
     gauges = (

@@ -41,16 +41,16 @@ class Sensors:
         posts = (self._posts[first : first + 4 * _WALL_REACH + 2] - car.position) * car.heading.conjugate()
 
         # A ray's line crosses the segment from p to q where the two lie on opposite sides of it, at a
-        # distance of cross(p, q) / (side(q) - side(p)). The inverse of that is negative behind the car and
-        # is zeroed for a miss, so its maximum is the first hit.
+        # distance of cross(p, q) / (side(q) - side(p)). The inverse of that is negative behind the car, so
+        # its maximum is the first hit.
         sides = posts.view(np.float64).reshape(-1, 2).dot(_RAY_NORMALS)
-        starts, ends = sides[:-2], sides[2:]
-        nearness = ends - starts
-        nearness *= starts * ends <= 0.0
+        on_right = sides > 0.0
+        nearness = sides[2:] - sides[:-2]
         nearness /= (posts[:-2].conj() * posts[2:]).imag[:, None]
+        nearest = np.maximum.reduce(nearness, initial=1 / RAY_RANGE, where=on_right[:-2] != on_right[2:])
 
         observation = np.empty(OBSERVATION_SIZE, np.float32)
-        observation[RAYS] = (1 / RAY_RANGE) / np.maximum.reduce(nearness, initial=1 / RAY_RANGE)
+        observation[RAYS] = (1 / RAY_RANGE) / nearest
         observation[SPEED] = car.velocity.real / TOP_SPEED
         observation[SLIP] = car.velocity.imag / SLIP_SCALE
         observation[YAW_RATE] = car.yaw_rate / YAW_RATE_SCALE

@@ -17,10 +17,10 @@ MIN_SEPARATION = 2 * HALF_WIDTH + 6.0  # Between the centre lines of different s
 _CELL_SIZES = (40.0, 62.0)
 _CELL_COUNTS = (4, 7)
 _JITTER = 0.22  # Of a cell.
-_CUT_CHANCE = 0.2
+_CUT_CHANCE = 0.2  # For every second grid point, so that no cut takes off a whole cell.
 _CHICANE_CHANCE = 0.5
 _CHICANE_STRAIGHT = 95.0  # The shortest straight with room for one.
-_CHICANE = np.array([-22.0, -7.0 + 7.0j, 7.0 + 7.0j, 22.0])
+_CHICANE = np.array([-22.0, -7.0 + 7.0j, 7.0 + 7.0j, 22.0])  # Corners, from the middle of the straight.
 _ARC_FRACTIONS = np.linspace(0.0, 1.0, 24)
 _SEPARATION_STRIDE = 5
 
