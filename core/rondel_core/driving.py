@@ -29,7 +29,7 @@ class Mixing:
         if isinstance(space, Box):
             half_range = (space.high.astype(np.float64) - space.low) / 2
             deviation = self.noise * np.where(np.isfinite(half_range), half_range, 1)
-            return self.spaces.fit_actions(self.rng.normal(actions, deviation), len(actions))
+            return self.spaces.confine(self.rng.normal(actions, deviation))
         first, sizes = choices(space)
         drawn = (first + self.rng.integers(sizes, size=(len(actions), len(sizes)))).reshape(actions.shape)
         return np.where(self.rng.random(actions.shape) < self.noise, drawn, actions).astype(actions.dtype)

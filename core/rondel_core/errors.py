@@ -51,7 +51,7 @@ def missing_extra(extra: str, purpose: str) -> InputError:
 
 def describe(error: BaseException) -> str:
     """One line for an exception from foreign code: its type, its text and where it was raised."""
-    frames = traceback.extract_tb(error.__traceback__)
+    frames = list(traceback.extract_tb(error.__traceback__))
     # The deepest frame outside installed libraries is the line that the user can change.
     frames = [frame for frame in frames[1:] if "site-packages" not in frame.filename] or frames
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""

@@ -1,5 +1,6 @@
 """Many copies of an environment, stepped together so that one inference serves them all."""
 
+import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from gymnasium.vector.utils import batch_space
 from rondel_core.columns import Array, Columns, take
 from rondel_core.environments import Env, EnvSource
 from rondel_core.errors import UserCodeError, blaming, describe
-from rondel_core.spaces import Spaces, shape_of
+from rondel_core.spaces import Spaces
 
 Act: TypeAlias = Callable[[Columns, Array], Array]
 """From observations, and each one's index in its episode, to actions."""
@@ -30,6 +31,7 @@ class Fleet:
         self._spaces = spaces
         self._envs: list[Env] = []
         self._observations = spaces.empty_observations(size)
+        self._parts = [(name, c, spaces.routes[name], c.shape[1:]) for name, c in self._observations.items()]
         self._steps = np.zeros(size, np.int64)
         self.size = size
 
@@ -48,56 +50,49 @@ class Fleet:
             result = self._envs[slot].reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise UserCodeError(f"reset() of the environment {self._source.name} must return (observation, info).")
-        self._keep(slot, result[0])
+        with blaming(f"Reading an observation of the environment {self._source.name}"):
+            self._keep(slot, result[0])
 
     def observe(self, slots: Array) -> tuple[Columns, Array]:
         """Copies of the slots' observations, and each one's index in its episode."""
-        return take(self._observations, slots), self._steps[slots]
+        observations = take(self._observations, slots)
+        for column in observations.values():
+            self._require_finite(slots, "an observation", column)
+        return observations, self._steps[slots]
 
     def step(self, slots: Array, actions: Array) -> tuple[Array, Array, Array]:
         """Rewards, terminated and truncated. A slot whose episode ended must be reset before its next step."""
         # A copy, because environments may change the action in place.
         given = actions.tolist() if isinstance(self._spaces.action, Discrete) else actions.copy()
-        envs, indices = self._envs, slots.tolist()
-        rewards, terminated, truncated = [], [], []
-        routes = [(self._observations[name], route) for name, route in self._spaces.routes.items()]
-        slot = indices[0]
+        outcomes, slot = [], 0
         try:
-            for slot, action in zip(indices, given, strict=True):
-                observation, reward, ended, cut, _ = envs[slot].step(action)
-                # Copied at once, because environments may share or reuse the array.
-                for column, route in routes:
-                    value = observation
-                    for key in route:
-                        value = value[key]
-                    column[slot] = value
-                rewards.append(reward)
-                terminated.append(ended)
-                truncated.append(cut)
-            paid = np.array(rewards, np.float64).reshape(len(indices))
-            ends = np.array([terminated, truncated], np.bool_).reshape(2, len(indices))
+            for slot, action in zip(slots.tolist(), given, strict=True):
+                observation, reward, terminated, truncated, _ = self._envs[slot].step(action)
+                outcomes.append((_number(reward), bool(terminated), bool(truncated)))
+                self._keep(slot, observation)
+        except UserCodeError:
+            raise
         except (Exception, SystemExit) as error:
             raise self._fault(slot, f"failed with {describe(error)}") from error
+        table = np.array(outcomes)
+        self._require_finite(slots, "a reward", table[:, 0])
         self._steps[slots] += 1
-        self._require_finite(slots, "a reward", paid)
-        going_on = slots[~(ends[0] | ends[1])]
-        for column, _ in routes:
-            self._require_finite(going_on, "an observation", column[going_on])
-        return paid, ends[0], ends[1]
+        return table[:, 0], table[:, 1] > 0, table[:, 2] > 0
 
     def close(self) -> None:
         while self._envs:
             self._envs.pop().close()
 
     def _keep(self, slot: int, observation: Any) -> None:
-        with blaming(f"Reading an observation of the environment {self._source.name}"):
-            values = self._spaces.split(observation)
-            for name, column in self._observations.items():
-                if np.size(values[name]) != column[slot].size:
-                    expected = shape_of(self._spaces.leaves[name])
-                    raise self._fault(slot, f"gave {name} of shape {np.shape(values[name])}, not {expected},")
-                column[slot] = values[name]
-                self._require_finite(np.array([slot]), "an observation", column[slot : slot + 1])
+        """Copy the observation at once, because environments may share or reuse the array."""
+        for name, column, route, shape in self._parts:
+            value = observation
+            for key in route:
+                value = value[key]
+            # Assigning would silently spread a single number over the whole row.
+            if getattr(value, "shape", None) != shape and np.size(value) != math.prod(shape):
+                raise self._fault(slot, f"gave {name} of shape {np.shape(value)} where its space has {shape},")
+            column[slot] = value
 
     def _require_finite(self, slots: Array, what: str, values: Array) -> None:
         if values.dtype.kind == "f" and not np.isfinite(values).all():
@@ -106,6 +101,11 @@ class Fleet:
 
     def _fault(self, slot: int, what: str) -> UserCodeError:
         return UserCodeError(f"The environment {self._source.name} {what} at step {self._steps[slot]}.")
+
+
+def _number(reward: Any) -> float:
+    """Some environments pay an array of one value."""
+    return reward if isinstance(reward, float) else float(np.asarray(reward).item())
 
 
 def play(fleet: Fleet, act: Act, seeds: Sequence[int]) -> list[float]:

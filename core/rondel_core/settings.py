@@ -28,7 +28,13 @@ _RESUMABLE_SECTIONS = ("train.", "rollout.", "labeling.", "service.", "evaluatio
 
 def flatten(values: Mapping[str, Any]) -> Settings:
     """Nested values by dotted key. `policy="mlp"` is short for `policy.kind`, as on the command line."""
-    return {"policy.kind" if key == "policy" else key: value for key, value in _leaves(values, ())}
+    flat: Settings = {}
+    for key, value in _leaves(values, ""):
+        key = "policy.kind" if key == "policy" else key
+        if key in flat:
+            raise InputError(f"The setting {key} is given twice.")
+        flat[key] = value
+    return flat
 
 
 def read_file(path: Path) -> Settings:
@@ -105,15 +111,18 @@ def revise(stored: RunConfig, changes: Settings) -> RunConfig:
     return revised
 
 
-def _leaves(values: Mapping[str, Any], route: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-    if len(route) > MAX_DEPTH:
-        raise InputError(f"The setting {route[0]} is nested more than {MAX_DEPTH} deep.")
-    for key, value in values.items():
-        # An environment's arguments are the user's own: a table among them stays one value.
-        if isinstance(value, Mapping) and ".".join((*route, key)).count("env_kwargs.") == 0:
-            yield from _leaves(value, (*route, key))
-        else:
-            yield ".".join((*route, key)), value
+def _leaves(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    if prefix.count(".") > MAX_DEPTH:
+        raise InputError(f"The setting {prefix.partition('.')[0]} is nested more than {MAX_DEPTH} deep.")
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        if key.startswith("env_kwargs."):
+            # An environment's arguments are the user's own: they keep their spelling, and a table stays one value.
+            yield key, value
+            continue
+        # A key may be spelled as its flag is, and in any letter case.
+        key = key.lower().replace("-", "_")
+        yield from _leaves(value, f"{key}.") if isinstance(value, Mapping) else [(key, value)]
 
 
 def _nest(settings: Settings) -> dict[str, Any]:

@@ -42,6 +42,8 @@ class Spaces:
             )
         if not self.leaves:
             raise InputError(f"The observation space {self.observation} holds no values.")
+        if len(self.leaves) < len(list(_walk(self.observation, ()))):
+            raise InputError(f"Two parts of {self.observation} get the same name. Rename the key that holds a '/'.")
         if self.observation_bytes > MAX_OBSERVATION_BYTES:
             raise InputError(
                 f"One observation takes {self.observation_bytes:,} bytes and the limit is "
@@ -112,9 +114,14 @@ class Spaces:
         if not valid.all():
             row = int(np.argmin(valid.reshape(count, -1).all(axis=1)))
             raise BadActionError(f"{actions[row]}, which is not in the action space {space}", row)
+        return self.confine(actions)
+
+    def confine(self, actions: Array) -> Array:
+        """Well-formed actions as a new array of the space's type, inside a Box's bounds."""
+        space = self.action
         if isinstance(space, Box):
-            whole = np.issubdtype(space.dtype, np.integer)
-            actions = (np.rint(actions) if whole else actions).clip(space.low, space.high)
+            rounded = actions if space.low.dtype.kind == "f" else np.rint(actions)
+            actions = np.minimum(np.maximum(rounded, space.low), space.high)
         return actions.astype(space.dtype)
 
     def to_json(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import torch
 from rondel_core.columns import Array, Columns
 from rondel_core.errors import InputError
 from rondel_core.policies.base import Policy, windows
-from rondel_core.spaces import BadActionError, shape_of
+from rondel_core.spaces import shape_of
 
 
 class Player:
@@ -23,10 +23,7 @@ class Player:
         """One action per row. `steps` is each row's index in its episode."""
         with torch.inference_mode():
             plan = self.policy.forward(windows(observations), deterministic)
-        try:
-            return self.policy.spaces.fit_actions(plan.numpy()[:, 0], len(steps))
-        except BadActionError as error:
-            raise InputError(f"The policy gave {error}. Is there a NaN in the observation?") from None
+        return self.policy.spaces.confine(plan.numpy()[:, 0])
 
     def predict(
         self,
@@ -51,6 +48,8 @@ class Player:
                 raise InputError(
                     f"The policy takes {name} of shape {shape}, or a batch of them, but got {value.shape}."
                 )
+            if not np.isfinite(value).all():
+                raise InputError(f"The {name} hold a value that is NaN or infinite.")
         columns = values if batch else {name: value[None] for name, value in values.items()}
         actions = self.act(columns, np.zeros(batch or 1, np.int64), deterministic)
         return (actions if batch else actions[0]), state
