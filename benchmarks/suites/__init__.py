@@ -1,0 +1,1 @@
+"""Each suite has `measure(bench)`, which yields one record per trial, and `report(trials)`."""
