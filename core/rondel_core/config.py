@@ -2,11 +2,15 @@
 
 import math
 import os
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationInfo, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationInfo, field_validator, model_validator
 
-from rondel_core.beta import parse_beta
+from rondel_core.beta import beta_at, parse_beta
+from rondel_core.status import Mode
+
+HUMAN = "human"
+"""The `expert` of a run that people teach."""
 
 DEFAULT_MAX_ROUNDS = 40
 DEFAULT_TARGET_SCORE = 0.99
@@ -14,6 +18,8 @@ _MAX_DEFAULT_WORKERS = 8
 _STEPS_PER_ENV = 250
 _MAX_DEFAULT_ENVS = 64
 _MAX_CLAIM = 4096
+_PEOPLES_TARGET_SCORE = 0.9
+_STATIONS = {"takeover": 4, "gate": 4}
 
 Port = Annotated[int, Field(ge=0, le=65535)]
 Cpus = Annotated[float, Field(ge=0.001, le=1024)]
@@ -39,6 +45,8 @@ class PolicyConfig(Section):
     kind: Literal["mlp"] = "mlp"
     hidden: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field((128, 128), max_length=32)
     """The width of each hidden layer."""
+    members: int = Field(1, ge=1, le=16)
+    """Networks to train. The first acts, and where they disagree the learner is unsure."""
 
 
 class TrainConfig(Section):
@@ -71,6 +79,42 @@ class LabelingConfig(Section):
     """What each expert worker reserves from Ray."""
 
 
+class SelectionConfig(Section):
+    rule: Literal["all", "uniform", "novelty", "disagreement"] = "all"
+    """Which of the states that the learner visits are asked about."""
+    rate: float = Field(0.1, ge=0.001, le=1)
+    """The share of them to ask about, under any rule but `all`."""
+    spacing: float = Field(0.05, ge=0, le=10)
+    """A state within this many deviations, per feature, of one already asked about is a duplicate."""
+
+
+class ControlConfig(Section):
+    """One value of a Discrete action, or one number of any other."""
+
+    name: str = Field(min_length=1, max_length=40)
+    keys: tuple[Annotated[str, Field(pattern="^[A-Z][A-Za-z0-9]{1,23}$")], ...] = Field((), max_length=4)
+
+
+class PeopleConfig(Section):
+    mode: Literal["takeover", "gate", "queue"] = "takeover"
+    """After round 0, people step in when they choose, come when the learner calls, or label afterwards."""
+    controls: tuple[ControlConfig, ...] = ()
+    """Names and keys, in the order of the action's values or numbers."""
+    min_steps: int = Field(20, ge=1, le=100_000)
+    """Under `gate`, the fewest steps that a person is asked to drive after a call."""
+    overlap: float = Field(0.1, ge=0, le=1)
+    """The share of queries that a second person is asked too, to measure agreement."""
+
+
+class BudgetConfig(Section):
+    labels: int | None = Field(None, ge=1)
+    """For the whole run, over all labelers."""
+    minutes: float | None = Field(None, gt=0)
+    """Of people's time, added up."""
+    round_minutes: float | None = Field(None, gt=0)
+    """A round closes after this long even if it is short of labels."""
+
+
 class EvaluationConfig(Section):
     episodes: int = Field(40, ge=1, le=100_000)
     """Episodes in a full evaluation."""
@@ -95,6 +139,8 @@ class RunConfig(Section):
     rounds: int | None = Field(None, ge=1, le=100_000)
     """Counts round 0. Without it, the run goes on until the learner matches the expert."""
     labels_per_round: int = Field(2000, ge=1, le=100_000_000)
+    demonstration_labels: int | None = Field(None, ge=1, le=100_000_000)
+    """Round 0's labels, if not as many as in other rounds."""
     beta: Annotated[float | str, BeforeValidator(parse_beta)] = "first"
     noise: float = Field(0, ge=0, le=1)
     """On the executed action only: a deviation in half-ranges, or the chance of a random choice."""
@@ -111,8 +157,32 @@ class RunConfig(Section):
     train: TrainConfig = TrainConfig()
     rollout: RolloutConfig = RolloutConfig()
     labeling: LabelingConfig = LabelingConfig()
+    selection: SelectionConfig = SelectionConfig()
+    people: PeopleConfig = PeopleConfig()
+    budget: BudgetConfig = BudgetConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     service: ServiceConfig = ServiceConfig()
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.selection.rule == "disagreement" and self.policy.members < 2:
+            raise ValueError("selection.rule=disagreement needs policy.members of 2 or more")
+        if self.mode == "gate" and self.selection.rule == "all":
+            raise ValueError("people.mode=gate needs a selection.rule other than 'all' to say when to call")
+        if self.expert == HUMAN and (self.noise or self.beta not in ("first", 0, 1)):
+            raise ValueError("With people, there is no noise, and beta is 0 or 1: they drive when they choose")
+        return self
+
+    @property
+    def mode(self) -> Mode:
+        return self.people.mode if self.expert == HUMAN else "scripted"
+
+    def quota(self, round_index: int) -> int:
+        return (None if round_index else self.demonstration_labels) or self.labels_per_round
+
+    def is_live(self, round_index: int) -> bool:
+        """Whether the round's environments wait for people, step by step."""
+        return self.mode in ("takeover", "gate") or (self.mode == "queue" and beta_at(self.beta, round_index) == 1)
 
     @property
     def max_rounds(self) -> int:
@@ -121,7 +191,8 @@ class RunConfig(Section):
     @property
     def stop_score(self) -> float | None:
         """The score that ends the run. A number of rounds asked for without a target is run in full."""
-        return self.target_score or (None if self.rounds else DEFAULT_TARGET_SCORE)
+        default = DEFAULT_TARGET_SCORE if self.mode == "scripted" else _PEOPLES_TARGET_SCORE
+        return self.target_score or (None if self.rounds else default)
 
     @property
     def rollout_workers(self) -> int:
@@ -130,7 +201,8 @@ class RunConfig(Section):
     @property
     def envs_per_worker(self) -> int:
         """Few enough that episodes get somewhere in a round, and otherwise many, for batched inference."""
-        by_round = self.labels_per_round // (self.rollout_workers * _STEPS_PER_ENV)
+        steps = self.labels_per_round / (1 if self.selection.rule == "all" else self.selection.rate)
+        by_round = _STATIONS.get(self.mode) or int(steps / (self.rollout_workers * _STEPS_PER_ENV))
         return self.rollout.envs or min(max(by_round, 1), _MAX_DEFAULT_ENVS)
 
     @property

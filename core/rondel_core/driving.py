@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from rondel_core.columns import Array
-from rondel_core.spaces import Spaces, choices
+from rondel_core.spaces import Spaces, choices, half_range
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,7 @@ class Mixing:
             return actions
         space = self.spaces.action
         if isinstance(space, Box):
-            half_range = (space.high.astype(np.float64) - space.low) / 2
-            deviation = self.noise * np.where(np.isfinite(half_range), half_range, 1)
-            return self.spaces.confine(self.rng.normal(actions, deviation))
+            return self.spaces.confine(self.rng.normal(actions, self.noise * half_range(space)))
         first, sizes = choices(space)
         drawn = (first + self.rng.integers(sizes, size=(len(actions), len(sizes)))).reshape(actions.shape)
         return np.where(self.rng.random(actions.shape) < self.noise, drawn, actions).astype(actions.dtype)

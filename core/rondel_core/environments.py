@@ -1,8 +1,9 @@
 """Making the user's environment, in this process or any other."""
 
+import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
 import gymnasium
@@ -36,6 +37,12 @@ class EnvSource:
             return cls(getattr(env, "__name__", repr(env)), env, kwargs, max_episode_steps)
         # A worker's registry lacks what the caller registered, so a known id travels as its spec.
         return cls(env, gymnasium.registry.get(env, env), kwargs, max_episode_steps)
+
+    def rendering(self) -> Self:
+        """The same recipe, asking for pictures."""
+        # Classic-control and Box2D environments would otherwise look for a screen.
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+        return replace(self, kwargs={"render_mode": "rgb_array"} | dict(self.kwargs))
 
     def make(self) -> Env:
         with blaming(f"Making the environment {self.name}"), warnings.catch_warnings():

@@ -79,6 +79,10 @@ class Fleet:
         self._steps[slots] += 1
         return table[:, 0], table[:, 1] > 0, table[:, 2] > 0
 
+    def render(self, slot: int) -> Any:
+        with blaming(f"Rendering the environment {self._source.name}"):
+            return self._envs[slot].render()
+
     def close(self) -> None:
         while self._envs:
             self._envs.pop().close()

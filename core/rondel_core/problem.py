@@ -1,19 +1,24 @@
 """An environment and an expert that are known to fit each other."""
 
+import warnings
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from rondel_core.config import RunConfig
+from rondel_core.config import HUMAN, RunConfig
 from rondel_core.environments import Env, EnvSource, time_limit
-from rondel_core.errors import blaming
+from rondel_core.errors import InputError, RondelError, blaming
 from rondel_core.experts.base import Expert
 from rondel_core.experts.loading import load_expert
-from rondel_core.fleet import Fleet
+from rondel_core.fleet import Fleet, random_actor
+from rondel_core.frames import jpeg
 from rondel_core.spaces import Spaces
+from rondel_core.tasks import TASKS
+
+_DEFAULT_FPS = 10
 
 
 @dataclass(frozen=True)
@@ -21,11 +26,15 @@ class Problem:
     """All that a worker needs to make its own environments and expert."""
 
     env: EnvSource
-    expert: str | Callable[..., Any]
+    expert: str | Callable[..., Any] | None
+    """When people teach, this is the task's scripted expert, if there is one, and only the yardstick."""
     spaces: Spaces
     time_limit: int | None
     arguments: dict[str, Any]
     """The plain values that a registered environment was made with, to notice a change on resuming."""
+    fps: float
+    camera: EnvSource | None = None
+    """The recipe for environments that render, if `with_camera` has found one."""
 
     @classmethod
     def inspect(
@@ -40,12 +49,28 @@ class Problem:
             spaces = Spaces(sample.observation_space, sample.action_space)  # type: ignore[arg-type]
             made_with = sample.unwrapped.spec.kwargs if sample.unwrapped.spec else {}
             arguments = {k: v for k, v in made_with.items() if isinstance(v, bool | int | float | str)}
-            return cls(source, expert or config.expert, spaces, time_limit(sample), arguments)
+            fps = float(sample.metadata.get("render_fps") or _DEFAULT_FPS)
+            return cls(source, expert or _scripted_expert(config), spaces, time_limit(sample), arguments, fps)
 
-    def fleet(self, size: int) -> Fleet:
-        return Fleet(self.env, self.spaces, size)
+    def with_camera(self) -> Self:
+        """Find out whether the environment can give pictures here, by asking for one."""
+        for source in (self.env.rendering(), self.env):
+            with (
+                suppress(RondelError),
+                warnings.catch_warnings(action="ignore"),
+                closing(Fleet(source, self.spaces, 1)) as fleet,
+            ):
+                fleet.reset(0, seed=0)
+                if jpeg(fleet.render(0)):
+                    return replace(self, camera=source)
+        return self
+
+    def fleet(self, size: int, filmed: bool = False) -> Fleet:
+        return Fleet(self.camera if filmed and self.camera else self.env, self.spaces, size)
 
     def load_expert(self) -> Expert:
+        if self.expert is None:
+            raise InputError("People teach this environment, so there is no expert to load. Name a scripted one.")
         return load_expert(self.expert, self.spaces, self.time_limit)
 
     def try_out(self) -> None:
@@ -53,10 +78,18 @@ class Problem:
         slots = np.arange(1)
         with closing(self.fleet(1)) as fleet:
             fleet.reset(0, seed=0)
-            fleet.step(slots, self.load_expert().act(*fleet.observe(slots)))
+            act = random_actor(self.spaces, 1, seed=0) if self.expert is None else self.load_expert().act
+            fleet.step(slots, act(*fleet.observe(slots)))
 
     def fingerprint(self) -> dict[str, str]:
         """What must stay the same for old labels to keep their meaning."""
         described = {f"the argument {name}": value for name, value in self.arguments.items()}
         described |= {f"the {name} space": space for name, space in self.spaces.to_json().items()}
         return {name: str(value) for name, value in (described | {"the time limit": self.time_limit}).items()}
+
+
+def _scripted_expert(config: RunConfig) -> str | None:
+    if config.expert != HUMAN:
+        return config.expert
+    task = TASKS.get(config.task or "")
+    return task.expert if task and task.env == config.env else None

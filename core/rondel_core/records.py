@@ -1,5 +1,6 @@
 """The frozen values that pass between workers, the service and the database."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, TypeAlias
@@ -21,6 +22,7 @@ class Driver(IntEnum):
 
     LEARNER = 0
     EXPERT = 1
+    PERSON = 2
 
 
 def empty_steps(spaces: Spaces, count: int) -> Columns:
@@ -45,6 +47,8 @@ class Labels:
     labeler: str
     rows: Array
     actions: Array
+    seconds: float = 0
+    """A person's time, watching included, so there may be time and no rows."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,12 @@ class StepBlock:
     sequence: int
     policy_version: int
     steps: Columns
-    live: Labels
+    live: tuple[Labels, ...]
     """The labels that were given before the step."""
     ask: Array
     """The rows to queue for a label."""
+    clips: tuple[Columns, ...] = ()
+    """If people will be asked, one for each row of `ask`: the moments up to it, as `frames.moments` makes them."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,8 @@ class Claim:
     seconds: float
     queries: Columns
     """The observation columns, `episode`, `step` and `proposal`."""
+    clip: Columns | None = None
+    """The moments up to the first query, if they were filmed."""
 
 
 @dataclass(frozen=True)
@@ -81,10 +89,63 @@ class CollectOrder:
     attempt: int
     beta: float
     labels: int
+    """The worker's share or, in a live round, what all the workers may take together."""
+    number: int = 0
+    """Rises with each set of orders in an attempt."""
+    seconds: float = math.inf
+    """What is left of people's time."""
+    retractions: tuple[int, ...] = ()
+    """Those that the learner was trained under."""
 
     @property
     def policy_version(self) -> int:
         return self.round - 1
+
+
+@dataclass(frozen=True)
+class TrainOrder:
+    round: int
+    retractions: tuple[int, ...] = ()
+    """The ids of those in force when the round was sealed."""
+    from_scratch: bool = False
+    """Whether the last policy learned from a label that has since been retracted."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A worker's live environments that wait for a person. Sending it again changes nothing."""
+
+    order: CollectOrder
+    waiting: tuple[int, ...]
+    """The ids of all of its frames that have no answer yet."""
+    frames: Columns | None
+    """The ones among them that are new: `frames.moments`, with the columns of `empty_frames`."""
+
+
+def empty_frames(spaces: Spaces, count: int) -> Columns:
+    return {
+        "id": np.zeros(count, np.int64),
+        "station": np.zeros(count, np.int64),
+        "episode": np.zeros(count, np.int64),
+        "episode_return": np.zeros(count, np.float64),
+        "proposal": empty(spaces.action, count),
+        # The learner has asked for help, and a higher priority is served first.
+        "called": np.zeros(count, np.bool_),
+        "priority": np.zeros(count, np.float64),
+        # It follows the station's last frame directly, so the same person should get it.
+        "continues": np.zeros(count, np.bool_),
+    }
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A person's answer to one live frame."""
+
+    frame: int
+    labeler: str
+    action: Array | None
+    """`[1, ...]`, or None to let the learner take the step."""
+    seconds: float
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from rondel_core import references
-from rondel_core.config import RunConfig
+from rondel_core.config import HUMAN, RunConfig
 from rondel_core.errors import InputError
 from rondel_core.tasks import TASKS
 
@@ -21,9 +21,12 @@ Settings: TypeAlias = dict[str, Any]
 MAX_FILE_BYTES = 1 << 20
 MAX_DEPTH = 16
 
+_PEOPLES_RULE = "disagreement"
+_MEMBERS = 4
+
 # What a resumed run may change: how long it goes on and where it runs, but not what its labels mean.
-_RESUMABLE = ("rounds", "target_score", "workers", "labels_per_round", "beta", "noise")
-_RESUMABLE_SECTIONS = ("train.", "rollout.", "labeling.", "service.", "evaluation.envs")
+_RESUMABLE = ("rounds", "target_score", "workers", "labels_per_round", "demonstration_labels", "beta", "noise")
+_RESUMABLE_SECTIONS = ("train.", "rollout.", "labeling.", "selection.", "people.", "budget.", "service.", "evaluation.envs")
 
 
 def flatten(values: Mapping[str, Any]) -> Settings:
@@ -87,7 +90,10 @@ def build(settings: Settings) -> RunConfig:
                 f"There is no task '{name}'.{_suggestion(str(name), TASKS)} The tasks are "
                 f"{', '.join(TASKS)}. For your own, give a .toml file, or --env and --expert."
             )
-        settings = {"env": task.env, "expert": task.expert} | settings | {"task": str(name).lower()}
+        controls = [{"name": label, "keys": keys} for label, keys in task.controls.items()]
+        own = {"env": task.env, "expert": task.expert, "people.controls": controls}
+        settings = own | settings | {"task": str(name).lower()}
+    settings = _implied(settings) | settings
     try:
         config = RunConfig.model_validate(_nest(settings))
     except ValidationError as error:
@@ -109,6 +115,21 @@ def revise(stored: RunConfig, changes: Settings) -> RunConfig:
     if refused:
         raise InputError(f"A resumed run cannot change this: {'; '.join(refused)}. Start a new run instead.")
     return revised
+
+
+def _implied(settings: Settings) -> Settings:
+    """Defaults that depend on other settings: a person gives far fewer labels than a program."""
+    implied: Settings = {}
+    if settings.get("expert") == HUMAN:
+        mode = settings.get("people.mode", "takeover")
+        implied["labels_per_round"] = 50 if mode == "queue" else 200
+        implied["demonstration_labels"] = settings.get("labels_per_round", 400)
+        if mode != "takeover":
+            implied["selection.rule"] = _PEOPLES_RULE
+            implied["selection.rate"] = 0.1 if mode == "queue" else 0.02
+    if (implied | settings).get("selection.rule") == "disagreement":
+        implied["policy.members"] = _MEMBERS
+    return implied
 
 
 def _leaves(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
@@ -159,10 +180,10 @@ def _explain(fault: ErrorDetails) -> str:
     if fault["type"] == "extra_forbidden":
         key += f".{next(iter(value))}" if isinstance(value, dict) and value else ""
         return f"There is no setting '{key}'.{_suggestion(key, known_keys())}"
-    if fault["type"] == "missing":
+    if fault["type"] == "missing" and key in ("env", "expert"):
         return f"Name a task ({', '.join(TASKS)}), or give both --env and --expert."
     if fault["type"] == "model_type":
         inside = [known for known in known_keys() if known.startswith(f"{key}.")]
         return f"{key} is a section. Set one of its keys: {', '.join(inside)}."
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    return f"{key} {reason}, but is {value!r}."
+    return f"{key} {reason}, but is {value!r}." if key else f"{reason}."

@@ -124,6 +124,11 @@ class Spaces:
             actions = np.minimum(np.maximum(rounded, space.low), space.high)
         return actions.astype(space.dtype)
 
+    def agreement(self, first: Array, second: Array) -> float:
+        """The share of two actions' numbers that match: exactly, or in a Box to a tenth of its range."""
+        tolerance = half_range(self.action) / 5 if isinstance(self.action, Box) else 0
+        return float((np.abs(first.astype(np.float64) - second) <= tolerance).mean())
+
     def to_json(self) -> dict[str, Any]:
         return {"observation": _to_json(self.observation), "action": _to_json(self.action)}
 
@@ -146,6 +151,12 @@ def shape_of(leaf: Leaf) -> tuple[int, ...]:
 
 def empty(leaf: Leaf, count: int) -> Array:
     return np.zeros((count, *shape_of(leaf)), leaf.dtype)
+
+
+def half_range(space: Box) -> Array:
+    """Half the distance between the bounds, or 1 where one is missing."""
+    half = (space.high.astype(np.float64) - space.low) / 2
+    return np.where(np.isfinite(half), half, 1)
 
 
 def choices(leaf: Discrete | MultiDiscrete | MultiBinary) -> tuple[Array, Array]:

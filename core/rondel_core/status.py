@@ -1,8 +1,11 @@
 """What a run reports. The terminal, HTTP, gRPC and Prometheus all show these models."""
 
 from enum import StrEnum
+from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
+
+Mode: TypeAlias = Literal["scripted", "takeover", "gate", "queue"]
 
 
 class State(StrEnum):
@@ -58,6 +61,10 @@ class RoundStatus(Evaluation):
     loss: float | None = Field(None, description="The mean over the last tenth of the round's training.")
     novel_fraction: float | None = Field(None, description="The share of its states unlike round 0's.")
     seconds: Seconds = Seconds()
+    human_seconds: float = Field(0, description="People's time, added up.")
+    return_on_effort: float | None = Field(
+        None, description="(people / environments) × the round's total reward / (1 + people's minutes)."
+    )
 
 
 class RunStatus(Report):
@@ -69,8 +76,16 @@ class RunStatus(Report):
     phase: Phase | None = Field(None, description="What the run is doing, or was doing when it stopped.")
     progress: float = Field(0, description="Of the phase, from 0 to 1.")
     error: str | None = None
-    labels: int = Field(description="Labels committed to the database.")
-    waiting: int = Field(description="Queries that have no label yet.")
+    labels: int = Field(description="Labels committed to the database, less the retracted ones.")
+    waiting: int = Field(description="States that wait for a label, queued or live.")
+    mode: Mode = Field("scripted", description="How people teach, if they do.")
+    labels_per_round: int = Field(description="The quota of the latest round.")
+    closes_in: float | None = Field(None, description="Seconds to the round's deadline.")
+    stopping: bool = Field(False, description="Whether the run has been asked to finish.")
+    human_seconds: float = 0
+    budget_labels: int | None = None
+    budget_minutes: float | None = None
+    incidents: tuple[str, ...] = Field((), description="The latest faults that the run has survived.")
     max_rounds: int
     target_score: float | None = None
     target_reached: bool = False

@@ -29,6 +29,10 @@ class Policy(nn.Module, ABC):
         """Actions in the units of the action space, not yet clipped to it."""
 
     @abstractmethod
+    def opinion(self, observations: Tensors) -> Tensor:
+        """`[batch, n]` numbers of about unit scale, which are close for two policies that would act alike."""
+
+    @abstractmethod
     def loss(self, observations: Tensors, actions: Tensor, valid: Tensor) -> Tensor:
         """The mean loss over the entries of `actions` where `valid`, `[batch, horizon]`, is true."""
 

@@ -8,6 +8,7 @@ import torch
 from rondel_core.config import PolicyConfig
 from rondel_core.errors import InputError
 from rondel_core.policies.base import Policy
+from rondel_core.policies.ensemble import Ensemble
 from rondel_core.policies.mlp import MlpPolicy
 from rondel_core.spaces import Spaces
 
@@ -21,7 +22,8 @@ def create(spaces: Spaces, config: PolicyConfig, seed: int = 0) -> Policy:
     """An untrained policy. The caller's random state is left alone."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return _KINDS[config.kind](spaces, config)
+        members = [_KINDS[config.kind](spaces, config) for _ in range(config.members)]
+    return members[0] if config.members == 1 else Ensemble(members)
 
 
 def dumps(policy: Policy) -> bytes:

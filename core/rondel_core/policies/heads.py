@@ -29,6 +29,9 @@ class Regression(nn.Module):
         values = torch.addcmul(self.scale.mean, outputs, self.scale.deviation)
         return values.reshape(*outputs.shape[:2], *self._shape)
 
+    def opinion(self, outputs: Tensor) -> Tensor:
+        return outputs
+
     def losses(self, outputs: Tensor, actions: Tensor) -> Tensor:
         """`[batch, horizon, size]`."""
         targets = self.scale.forward(self._flatten(actions))
@@ -58,6 +61,9 @@ class Classification(nn.Module):
         logits = self._logits(outputs)
         picked = logits.argmax(-1) if deterministic else torch.distributions.Categorical(logits=logits).sample()
         return (picked + self.first).reshape(*outputs.shape[:2], *self._shape)
+
+    def opinion(self, outputs: Tensor) -> Tensor:
+        return self._logits(outputs).softmax(-1)
 
     def losses(self, outputs: Tensor, actions: Tensor) -> Tensor:
         """`[batch, horizon, choices]`."""

@@ -30,6 +30,9 @@ class MlpPolicy(Policy):
     def forward(self, observations: Tensors, deterministic: bool = True) -> Tensor:
         return self.head.actions(self._outputs(observations), deterministic)
 
+    def opinion(self, observations: Tensors) -> Tensor:
+        return self.head.opinion(self._outputs(observations)).flatten(1)
+
     def loss(self, observations: Tensors, actions: Tensor, valid: Tensor) -> Tensor:
         losses = self.head.losses(self._outputs(observations), actions)
         weights = valid[..., None] / (valid.sum() * losses.shape[-1])

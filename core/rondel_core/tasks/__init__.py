@@ -12,23 +12,28 @@ class Task:
 
     env: str  # As for `--env`.
     expert: str  # As for `--expert`.
-    summary: str  # One line for the command line's help.
+    controls: dict[str, tuple[str, ...]]  # Names and keys for people, as in `people.controls`.
 
 
 TASKS: dict[str, Task] = {
     "racetrack": Task(
         env="rondel_core.tasks.racetrack:Racetrack",
         expert="rondel_core.tasks.racetrack:expert",
-        summary="Drive a car round random circuits by its range sensors.",
+        controls={"steering": ("ArrowLeft", "ArrowRight"), "pedal": ("ArrowDown", "ArrowUp")},
     ),
     "cartpole": Task(
         env="CartPole-v1",
         expert="rondel_core.tasks.cartpole:expert",
-        summary="Balance a pole on a cart.",
+        controls={"push left": ("ArrowLeft",), "push right": ("ArrowRight",)},
     ),
     "lander": Task(
         env="LunarLander-v3",
         expert="rondel_core.tasks.lander:expert",
-        summary="Land between the flags (needs the box2d extra).",
+        controls={
+            "coast": ("ArrowDown",),
+            "tilt left": ("ArrowLeft",),
+            "main engine": ("ArrowUp",),
+            "tilt right": ("ArrowRight",),
+        },
     ),
 }

@@ -1,0 +1,79 @@
+"""Which visited states are worth a label."""
+
+from collections import deque
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+
+from rondel_core.columns import Array, Columns, concatenate, length, take
+from rondel_core.config import SelectionConfig
+from rondel_core.policies.base import Policy, windows
+from rondel_core.policies.ensemble import Ensemble
+
+_MEMORY = 8192
+_WINDOW = 1000
+_ROUNDING = 1e-5
+
+
+class Selector:
+    """Scores each state as it is visited, and asks about those in the top `rate` of recent scores.
+
+    The threshold is a quantile, so it follows the target rate whatever the scale of the scores. A
+    near-duplicate of a state that has been labeled or asked about is never picked. One selector
+    serves one round, since scores from different policies cannot be compared.
+    """
+
+    def __init__(
+        self, config: SelectionConfig, policy: Policy, labeled: Columns | None, rng: np.random.Generator
+    ) -> None:
+        self._config, self._policy, self._rng = config, policy, rng
+        self._known = torch.zeros(0, policy.encoder.size) if labeled is None else self._features(labeled)
+        self._recent: deque[float] = deque(maxlen=max(_WINDOW, round(10 / config.rate)))
+
+    def pick(self, observations: Columns) -> tuple[Array, Array]:
+        """For each row: whether to ask about it, and how urgently. Those picked count as asked."""
+        features = self._features(observations)
+        gaps = _gaps(features, self._known)
+        scores = np.where(gaps > self._config.spacing + _ROUNDING, self._scores(observations, gaps), -np.inf)
+        self._recent.extend(scores.tolist())
+        ranks = (np.array(self._recent) >= scores[:, None]).sum(1)
+        picked = np.isfinite(scores) & (ranks <= self._config.rate * len(self._recent))
+        before = len(self._known)
+        for row in np.flatnonzero(picked):
+            # Environments in step with each other can show the same state at once.
+            picked[row] = _gaps(features[row, None], self._known[before:])[0] > self._config.spacing + _ROUNDING
+            self._known = torch.cat([self._known, features[row, None]])
+        return picked, np.nan_to_num(scores, neginf=0)
+
+    def _scores(self, observations: Columns, gaps: Array) -> Array:
+        # The jitter breaks ties, as between the states of a small discrete space.
+        jitter = self._rng.random(len(gaps))
+        match self._config.rule:
+            case "novelty":
+                return gaps + _ROUNDING * jitter
+            case "disagreement":
+                assert isinstance(self._policy, Ensemble)
+                with torch.inference_mode():
+                    return np.asarray(self._policy.disagreement(windows(observations)) * (1 + _ROUNDING * jitter))
+        return jitter
+
+    def _features(self, observations: Columns) -> torch.Tensor:
+        return self._policy.encoder.forward(windows(self._policy.spaces.observations_in(observations)))[:, 0]
+
+
+def remembered(before: Columns | None, blocks: Iterable[Columns]) -> Columns | None:
+    """The latest labeled steps, as many as a selector can quickly compare against."""
+    for block in blocks:
+        joined = block if before is None else concatenate([before, block])
+        before = take(joined, slice(max(length(joined) - _MEMORY, 0), None))
+    return before
+
+
+def _gaps(features: torch.Tensor, known: torch.Tensor) -> Array:
+    """Each row's root-mean-square distance per feature from the nearest known one."""
+    if not len(known):
+        return np.full(len(features), 1e9)
+    # The quicker way, through matrix products, puts equal rows a rounding error apart.
+    distances = torch.cdist(features, known, compute_mode="donot_use_mm_for_euclid_dist")
+    return np.asarray(distances.amin(1).double() / features.shape[1] ** 0.5)
