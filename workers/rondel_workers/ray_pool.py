@@ -58,6 +58,10 @@ class _Actor:
     def start(self, method: str | None, *arguments: Any) -> "_Call":
         return _Call(self, self.handle.call.remote(method, *arguments))
 
+    def await_restart(self) -> None:
+        """Ray fails any other call to an actor that is restarting, so one death would count as many."""
+        ray.wait([self.handle.ping.options(max_task_retries=-1).remote()], timeout=_PLACEMENT_SECONDS)
+
 
 @dataclass(frozen=True)
 class _Call:
@@ -70,10 +74,16 @@ class _Call:
         except RayTaskError as error:
             raise error.cause from (None if isinstance(error.cause, RondelError) else error)
         except (RayActorError, ray.exceptions.OutOfMemoryError) as error:
+            self.actor.await_restart()
             raise WorkerLostError(
                 f"The process of {self.actor.name} died. It may have crashed or run out of memory. "
                 "--workers 0 runs the same code in one process, where the cause will show."
             ) from error
+
+
+def _pickled(value: object) -> bytes:
+    """Unlike plain pickle, this takes lambdas and closures. It only ever goes to this run's own workers."""
+    return bytes(ray.cloudpickle.dumps(value))  # type: ignore[no-untyped-call]
 
 
 def require_room(config: RunConfig, problem: Problem) -> None:
@@ -89,7 +99,7 @@ def require_room(config: RunConfig, problem: Problem) -> None:
             f"(now {config.rollout.cpus:g}) or labeling.cpus if the workers mostly wait."
         )
     try:
-        ray.cloudpickle.dumps(problem)
+        _pickled(problem)
     except Exception as error:
         raise InputError(
             f"The environment or the expert cannot be sent to a worker: {error}. Create such objects inside "
@@ -115,8 +125,11 @@ class RayPool:
     def check_labelers(self) -> None:
         for index, call in enumerate(self._serving):
             if ray.wait([call.reference], timeout=0)[0]:
-                self._serving[index] = call.actor.start("serve")
-                call.result()
+                try:
+                    call.result()
+                except WorkerLostError:
+                    self._serving[index] = call.actor.start("serve")
+                    raise
 
     def train(self, round_index: int) -> None:
         self._gather([self._trainer.start("train", round_index)])
@@ -154,7 +167,7 @@ def ray_pool(assignment: Assignment) -> Iterator[RayPool]:
 
     def start(name: str, kind: str, cpus: float, *arguments: Any) -> _Actor:
         options = host.options(num_cpus=cpus, max_restarts=-1, scheduling_strategy=here)
-        sent = ray.cloudpickle.dumps((assignment, *arguments))
+        sent = _pickled((assignment, *arguments))
         actors.append(_Actor(name, options.remote(kind, sent, str(Path.home()), sys.path, math.ceil(cpus))))
         return actors[-1]
 
