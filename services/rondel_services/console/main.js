@@ -1,0 +1,69 @@
+// Signs in, then shows the page that the address names.
+
+import { get, patiently } from "./app/api.js";
+import { Feed } from "./app/feed.js";
+import { installKeys } from "./app/keys.js";
+import { currentRoute, landing, linkTo, pagesFor } from "./app/routes.js";
+import { session, takeLink } from "./app/session.js";
+import { shell } from "./app/shell.js";
+import { applyTheme } from "./app/theme.js";
+import { empty } from "./app/widgets.js";
+import { drivePage } from "./pages/drive.js";
+import { episodesPage } from "./pages/episodes.js";
+import { labelPage } from "./pages/label.js";
+import { peoplePage } from "./pages/people.js";
+import { runsPage } from "./pages/runs.js";
+import { signInPage } from "./pages/sign-in.js";
+import { watchPage } from "./pages/watch.js";
+
+// Each takes `{me, feed, api, signal}` and gives an element. `signal` aborts when the person leaves the page.
+const VIEWS = {
+  runs: runsPage,
+  watch: watchPage,
+  drive: drivePage,
+  label: labelPage,
+  episodes: episodesPage,
+  people: peoplePage,
+};
+
+const root = document.getElementById("app");
+let visit = new AbortController();
+let me = null;
+
+async function show() {
+  visit.abort();
+  visit = new AbortController();
+  const { signal } = visit;
+  if (!session.token) {
+    me = null;
+    root.replaceChildren(signInPage());
+    root.querySelector("input").focus();
+    return;
+  }
+  try {
+    me ??= await patiently(() => get("/api/me", signal), signal);
+    await showRoute(currentRoute(), signal);
+  } catch (error) {
+    if (signal.aborted) return;
+    root.replaceChildren(shell({ me, signal }, {}, empty("This page cannot be shown", error.message)));
+  }
+}
+
+async function showRoute(route, signal) {
+  const api = route.run ? `/api/runs/${encodeURIComponent(route.run)}` : "/api/runs";
+  const feed = await Feed.open(api, signal);
+  if (route.run && !pagesFor(feed.value, me).includes(route.page)) {
+    location.replace(linkTo(route.run, landing(feed.value, me)));
+    return;
+  }
+  const context = { me, feed, api, signal };
+  const page = await VIEWS[route.page](context);
+  if (!signal.aborted) root.replaceChildren(shell(context, route, page));
+}
+
+applyTheme();
+takeLink();
+installKeys();
+addEventListener("hashchange", show);
+session.addEventListener("change", show);
+show();

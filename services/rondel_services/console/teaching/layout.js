@@ -1,0 +1,71 @@
+// What Drive and Label share: the banner, the round's progress, and what to say when there is nothing to do.
+
+import { fill, h } from "../app/dom.js";
+import { count, duration, fixed, number } from "../app/format.js";
+import { linkTo, teachingPage } from "../app/routes.js";
+import { currentRound, doing, hasScores, isCollecting, isLive, lastEvaluated } from "../app/status.js";
+import { card, meter } from "../app/widgets.js";
+
+/** Says who has control, and what to do next. */
+export function banner() {
+  const element = h(".banner", { role: "status" });
+  let before;
+  return {
+    element,
+    show(tone, title, ...hint) {
+      const now = [tone, title, ...hint.flat().map((part) => part.textContent ?? part)].join();
+      if (now === before) return;
+      before = now;
+      element.dataset.tone = tone;
+      element.replaceChildren(h("strong", title), h("span", hint));
+    },
+  };
+}
+
+export const fact = (label, value) => h(".fact", h("span", label), h("b", value));
+
+export function progressCard(feed) {
+  const [body, title] = [h(".facts"), h("span")];
+  feed.watch((status) => {
+    const [round, latest] = [currentRound(status), lastEvaluated(status)];
+    const of = (budget, text) => (budget == null ? "" : ` of ${text}`);
+    title.textContent = `Round ${round?.index ?? 0}`;
+    fill(
+      body,
+      fact("Labels saved", `${count(round?.labels ?? 0)} of ${count(status.labels_per_round)}`),
+      meter((round?.labels ?? 0) / status.labels_per_round),
+      status.closes_in != null && fact("Closes in", duration(status.closes_in)),
+      hasScores(status) ? fact("Latest score", fixed(latest?.score)) : fact("Latest return", number(latest?.return_mean)),
+      fact("Labels in all", count(status.labels) + of(status.budget_labels, count(status.budget_labels))),
+      fact("Human time", duration(status.human_seconds) + of(status.budget_minutes, `${number(status.budget_minutes)} min`)),
+    );
+  });
+  return card(title, body);
+}
+
+/** What covers the stage while there is nothing for this person. `lull` explains that during a round. */
+export function intermission(status, lull) {
+  const latest = status.final ?? lastEvaluated(status);
+  const result = latest && (latest.score != null ? `scores ${fixed(latest.score)}` : `returns ${number(latest.return_mean)}`);
+  if (!isLive(status)) {
+    const text = status.error ?? (result && `The learner ${result}.`);
+    return [h("strong", doing(status)), text && h("p", text), h("a", { href: linkTo(status.id, "watch") }, "See the results →")];
+  }
+  if (status.state === "paused") return [h("strong", "The run is paused"), h("p", "This page carries on when it resumes.")];
+  if (isCollecting(status) && !status.stopping) return [h("strong", lull[0]), h("p", lull[1])];
+  const next = status.stopping || status.phase === "final" ? "The run is about to finish." : "This page carries on by itself.";
+  return [h("strong", `${doing(status)}…`), meter(status.progress), h("p", next)];
+}
+
+/** Takes the person from Drive to Label when the run turns from demonstrations to queries. */
+export function followTeaching(feed) {
+  const opened = teachingPage(feed.value);
+  feed.watch((status) => teachingPage(status) !== opened && location.replace(linkTo(status.id, teachingPage(status))));
+}
+
+/** A way to the right page, for someone who has opened the other one. */
+export function elsewhere(status, page) {
+  if (!isLive(status) || teachingPage(status) === page) return null;
+  const [title, link] = page === "drive" ? ["This round is labeled from a queue", "Go to Label →"] : ["This round is driven", "Go to Drive →"];
+  return [h("strong", title), h("a", { href: linkTo(status.id, teachingPage(status)) }, link)];
+}
