@@ -26,6 +26,10 @@ class AuthError(RondelError):
     """The token is missing or wrong."""
 
 
+class ForbiddenError(RondelError):
+    """The caller is known, and may not do this."""
+
+
 class BusyError(RondelError):
     """A queue is full. The same request can succeed later."""
 

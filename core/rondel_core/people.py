@@ -5,9 +5,21 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from rondel_core.errors import InputError
 from rondel_core.status import Report
 
+MAX_NAME = 100
 MAX_NOTE = 1000
+
+OWNER = "owner"
+"""Whoever holds the token that the service printed."""
+SCRIPTED_LABELER = "expert"
+"""The name on labels from the run's own scripted expert."""
+
+
+def check_name(name: str) -> None:
+    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME):
+        raise InputError(f"A labeler's name must be 1 to {MAX_NAME} printable characters.")
 
 
 class Role(StrEnum):

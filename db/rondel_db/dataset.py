@@ -1,26 +1,33 @@
 """Labeled steps, read back a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from sqlalchemy import select
 
-from rondel_core.columns import Columns, concatenate, take, unpack
+from rondel_core.columns import Columns, take
 from rondel_db.database import Database
-from rondel_db.queue import read_steps
-from rondel_db.tables import blocks, labels
+from rondel_db.labels import in_force, parts_of, read_steps
+from rondel_db.tables import blocks, labels, retractions
 
 
-def labeled_steps(db: Database, run_id: str, round_index: int | None = None) -> Iterator[Columns]:
+def labeled_steps(
+    db: Database, run_id: str, round_index: int | None = None, retraction_ids: Sequence[int] | None = None
+) -> Iterator[Columns]:
     """The steps whose labels a round added, or every labeled step, with `actions`, `round` and `policy_version`.
 
-    The order depends on what was collected, not on which worker was quicker, so that a seed repeats.
-    No transaction stays open between blocks.
+    Labels under the given retractions are left out; by default, under those in force now. The order
+    depends on what was collected, not on which worker was quicker, so that a seed repeats. No
+    transaction stays open between blocks.
     """
     wanted = labels.c.run_id == run_id
     if round_index is not None:
         wanted &= labels.c.round == round_index
     with db.read() as connection:
+        retracted = in_force(connection, run_id)
+        if retraction_ids is not None:
+            known = connection.execute(select(retractions).filter_by(run_id=run_id))
+            retracted = [one for one in known if one.id in retraction_ids]
         found = connection.execute(
             select(blocks.c.id, blocks.c.round, blocks.c.policy_version)
             .where(blocks.c.id.in_(select(labels.c.block_id).where(wanted)))
@@ -29,12 +36,12 @@ def labeled_steps(db: Database, run_id: str, round_index: int | None = None) -> 
     for block in found:
         with db.read() as connection:
             steps = read_steps(connection, block.id)
-            parts = connection.execute(select(labels.c.round, labels.c.data).filter_by(block_id=block.id)).all()
-        given = concatenate([unpack(part.data) for part in parts if round_index in (None, part.round)])
-        given = take(given, np.argsort(given["rows"]))
-        count = len(given["rows"])
-        yield take(steps, given["rows"]) | {
-            "actions": given["actions"],
-            "round": np.full(count, block.round, np.int32),
-            "policy_version": np.full(count, block.policy_version, np.int32),
-        }
+            parts = [p for p in parts_of(connection, block.id, steps, retracted) if round_index in (None, p.round)]
+        rows = np.concatenate([part.rows[part.counts] for part in parts])
+        if len(rows):
+            order = np.argsort(rows)
+            yield take(steps, rows[order]) | {
+                "actions": np.concatenate([part.actions[part.counts] for part in parts])[order],
+                "round": np.full(len(rows), block.round, np.int32),
+                "policy_version": np.full(len(rows), block.policy_version, np.int32),
+            }

@@ -3,22 +3,49 @@
 The rows and actions given here are trusted: the service has checked them.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, func, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
 from rondel_core.columns import Array, Columns, length, pack, take, unpack
-from rondel_core.errors import BusyError, ConflictError, InputError
-from rondel_core.records import Labels, StepBlock
+from rondel_core.errors import BusyError, ConflictError, InputError, NotFoundError
+from rondel_core.people import Scope
+from rondel_core.records import Claim, Labels, StepBlock
+from rondel_db import retractions
+from rondel_db.control import spent, waiting
 from rondel_db.database import Database
+from rondel_db.labels import read_steps, recount
 from rondel_db.runs import locked
-from rondel_db.tables import blocks, labels, queries
+from rondel_db.tables import blocks, clips, labels, queries
 
 
-def add_steps(db: Database, run_id: str, block: StepBlock, max_waiting: int) -> None:
+@dataclass(frozen=True)
+class Terms:
+    """What else goes with an answer."""
+
+    seconds: float = 0
+    budget: int | None = None
+    """The most labels that the run may ever have."""
+    ask_again: bool = False
+    """Whether to queue a single query once more, for someone else."""
+    agreement: Callable[[Array, Array], float] | None = None
+    """Compares a second opinion with the first."""
+
+
+def add_steps(db: Database, run_id: str, block: StepBlock, max_waiting: float) -> None:
     """Store the steps and their live labels, and queue the rows asked for. A repeat adds nothing."""
     key = {"run_id": run_id, "attempt": block.attempt, "worker": block.worker, "sequence": block.sequence}
-    data = pack(block.steps)
+    values = {
+        "round": block.round,
+        "policy_version": block.policy_version,
+        "size": length(block.steps),
+        "reward": block.steps["reward"].sum().item(),
+        "first_episode": block.steps["episode"].min().item(),
+        "last_episode": block.steps["episode"].max().item(),
+        "data": pack(block.steps),
+    }
     with locked(db, run_id) as (connection, run):
         if connection.scalar(select(blocks.c.id).filter_by(**key)) is not None:
             return
@@ -29,115 +56,134 @@ def add_steps(db: Database, run_id: str, block: StepBlock, max_waiting: int) -> 
             )
         if len(block.ask) and (depth := waiting(connection, run_id)) >= max_waiting:
             raise BusyError(f"{depth:,} queries are waiting for labels, and the limit is {max_waiting:,}.")
-        values = {"round": block.round, "policy_version": block.policy_version, "size": length(block.steps)}
-        block_id = connection.execute(insert(blocks).returning(blocks.c.id), key | values | {"data": data}).scalar_one()
-        if len(block.live.rows):
-            _add_labels(db, connection, run_id, run.open_round, block_id, block.live, lease=None)
+        statement = insert(blocks).values(created_at=db.now).returning(blocks.c.id)
+        place = {"run_id": run_id, "block_id": connection.execute(statement, key | values).scalar_one()}
+        for given in block.live:
+            _add_labels(db, connection, given, **place, round=run.open_round)
         if len(block.ask):
-            _add_queries(connection, run_id, block_id, block.ask)
+            _add_queries(connection, {"rows": block.ask}, **place)
+        for row, clip in zip(block.ask.tolist(), block.clips, strict=False):
+            connection.execute(insert(clips), {"block_id": place["block_id"], "row": row, "data": pack(clip)})
 
 
-def claim(db: Database, run_id: str, labeler: str, lease: str, limit: int, seconds: float) -> Columns | None:
-    """The steps of up to `limit` queries, now under `lease`. A repeat gives the same ones."""
-    free = (queries.c.expires_at <= db.now) | (queries.c.lease == lease)
-    oldest = select(queries).filter_by(run_id=run_id).where(free).order_by(queries.c.block_id, queries.c.id).limit(1)
+def claim(db: Database, run_id: str, labeler: str, lease: str, limit: int, seconds: float) -> Claim | None:
+    """Up to `limit` queries, with all of their steps' columns, now under `lease`. A repeat gives the same ones."""
+    free = (queries.c.expires_at <= db.now) & queries.c.answered_by.is_distinct_from(labeler)
+    oldest = select(queries).filter_by(run_id=run_id).where(free | (queries.c.lease == lease))
+    oldest = oldest.order_by(queries.c.block_id, queries.c.id).limit(1)
     # Idle labelers ask often. Looking first keeps them from queueing for the write lock.
     with db.read() as connection:
         if connection.execute(oldest).first() is None:
             return None
     with locked(db, run_id) as (connection, _):
-        if _answered(connection, run_id, lease) is not None:
-            raise ConflictError("This lease has been answered. Each claim needs a new one.")
+        _require_unanswered(connection, run_id, lease)
         entry = _held(connection, run_id, lease) or connection.execute(oldest).first()
         if entry is None:
             return None
-        rows = unpack(entry.data)["rows"]
-        if len(rows) > limit and entry.lease != lease:
-            rows, rest = rows[:limit], rows[limit:]
-            _add_queries(connection, run_id, entry.block_id, rest)
+        asked = unpack(entry.data)
+        if entry.size > limit and entry.lease != lease:
+            _add_queries(connection, take(asked, slice(limit, None)), run_id=run_id, block_id=entry.block_id)
+            asked = take(asked, slice(limit))
         terms = {"labeler": labeler, "lease": lease, "expires_at": db.now + seconds}
-        connection.execute(update(queries).filter_by(id=entry.id).values(terms | _rows(rows)))
-    with db.read() as connection:
-        return take(read_steps(connection, entry.block_id), rows)
+        connection.execute(update(queries).filter_by(id=entry.id).values(terms | _packed(asked)))
+    return _claim(db, entry.block_id, asked["rows"], lease, seconds)
 
 
 def renew(db: Database, run_id: str, lease: str, seconds: float) -> None:
+    """With 0 seconds, this gives the queries back."""
     with locked(db, run_id) as (connection, _):
         held = update(queries).filter_by(run_id=run_id, lease=lease)
         if not connection.execute(held.values(expires_at=db.now + seconds)).rowcount:
             raise _lost()
 
 
-def submit(db: Database, run_id: str, lease: str, actions: Array) -> int:
+def skip(db: Database, run_id: str, lease: str) -> None:
+    """Withdraw the lease's queries. Their steps stay unlabeled, and the round asks about others."""
+    with locked(db, run_id) as (connection, _):
+        connection.execute(delete(queries).filter_by(run_id=run_id, lease=lease))
+
+
+def submit(db: Database, run_id: str, lease: str, actions: Array, terms: Terms | None = None) -> int:
     """Answer a lease, even a late one, unless another has taken its queries. Returns its number of labels."""
+    terms = terms or Terms()
     with locked(db, run_id) as (connection, run):
         entry = _held(connection, run_id, lease)
         if entry is None:
-            stored = _answered(connection, run_id, lease)
+            stored = _answer(connection, run_id, lease)
             if stored is None:
                 raise _lost()
-            return stored
+            return int(stored.size)
         if len(actions) != entry.size:
             raise InputError(f"The lease holds {entry.size} queries, but {len(actions)} actions were given.")
-        given = Labels(entry.labeler, unpack(entry.data)["rows"], actions)
-        _add_labels(db, connection, run_id, run.open_round, entry.block_id, given, lease)
+        if terms.budget and spent(connection, run_id)[0] + entry.size > terms.budget:
+            raise ConflictError(f"The run's budget of {terms.budget:,} labels is spent.")
+        asked, place = unpack(entry.data), {"run_id": run_id, "block_id": entry.block_id}
+        second = entry.answered_by is not None
+        agreement = terms.agreement(asked["first"], actions) if second and terms.agreement else None
+        given = Labels(entry.labeler, asked["rows"], actions, terms.seconds)
+        notes = {"lease": lease, "compared_with": entry.answered_by, "agreement": agreement}
+        _add_labels(db, connection, given, **place, **notes, round=run.open_round)
         connection.execute(delete(queries).filter_by(id=entry.id))
+        if "first" in asked:
+            recount(connection, run_id, entry.block_id)
+        elif terms.ask_again and entry.size == 1:
+            _add_queries(connection, asked | {"first": actions}, **place, answered_by=entry.labeler)
     return len(actions)
 
 
-def counts(db: Database, run_id: str, round_index: int) -> tuple[int, int]:
-    """The labels that the round has, and the queries that still wait, at one instant."""
+def undo(db: Database, run_id: str, labeler: str, answered: str, lease: str, seconds: float) -> Claim:
+    """Retract the labeler's own answer to one query, and give them that query again under `lease`."""
+    with locked(db, run_id) as (connection, run):
+        old = _answer(connection, run_id, answered)
+        if old is None or old.labeler != labeler or old.size != 1:
+            raise NotFoundError("You have given no single label under that lease.")
+        _require_unanswered(connection, run_id, lease)
+        before = unpack(old.data)
+        rows = before["rows"]
+        if _held(connection, run_id, lease) is None:
+            step = take(read_steps(connection, old.block_id), rows)
+            scope = Scope(labeler=labeler, episode=step["episode"].item(), step=step["step"].item(), note="undo")
+            retractions.add(connection, run_id, run.open_round, scope, labeler)
+            for other in connection.execute(select(queries).filter_by(block_id=old.block_id, size=1)).all():
+                if unpack(other.data)["rows"] == rows:
+                    connection.execute(delete(queries).filter_by(id=other.id))
+            held = {"labeler": labeler, "lease": lease, "expires_at": db.now + seconds}
+            _add_queries(connection, {"rows": rows, "first": before["actions"]}, run_id=run_id, block_id=old.block_id, **held)
+    return _claim(db, old.block_id, rows, lease, seconds)
+
+
+def _claim(db: Database, block_id: int, rows: Array, lease: str, seconds: float) -> Claim:
     with db.read() as connection:
-        labeled = connection.scalar(select(func.sum(labels.c.size)).filter_by(run_id=run_id, round=round_index))
-        return labeled or 0, waiting(connection, run_id)
+        clip = connection.scalar(select(clips.c.data).filter_by(block_id=block_id, row=rows[0].item()))
+        return Claim(lease, seconds, take(read_steps(connection, block_id), rows), clip and unpack(clip))
 
 
-def read_steps(connection: Connection, block_id: int) -> Columns:
-    return unpack(connection.execute(select(blocks.c.data).filter_by(id=block_id)).scalar_one())
-
-
-def waiting(connection: Connection, run_id: str) -> int:
-    return connection.scalar(select(func.sum(queries.c.size)).filter_by(run_id=run_id)) or 0
-
-
-def _held(connection: Connection, run_id: str, lease: str) -> "Row[*tuple[Any, ...]] | None":
+def _held(connection: Connection, run_id: str, lease: str) -> Any:
     return connection.execute(select(queries).filter_by(run_id=run_id, lease=lease)).first()
 
 
-def _answered(connection: Connection, run_id: str, lease: str) -> int | None:
-    return connection.scalar(select(labels.c.size).filter_by(run_id=run_id, lease=lease))
+def _answer(connection: Connection, run_id: str, lease: str) -> Any:
+    return connection.execute(select(labels).filter_by(run_id=run_id, lease=lease)).first()
+
+
+def _require_unanswered(connection: Connection, run_id: str, lease: str) -> None:
+    if _answer(connection, run_id, lease) is not None:
+        raise ConflictError("This lease has been answered. Each claim needs a new one.")
 
 
 def _lost() -> ConflictError:
     return ConflictError("The lease is unknown, or it expired and its queries went to another labeler.")
 
 
-def _rows(rows: Array) -> dict[str, int | bytes]:
-    return {"size": len(rows), "data": pack({"rows": rows.astype("int32")})}
+def _packed(columns: Columns) -> dict[str, int | bytes]:
+    return {"size": length(columns), "data": pack(columns | {"rows": columns["rows"].astype("int32")})}
 
 
-def _add_queries(connection: Connection, run_id: str, block_id: int, rows: Array) -> None:
-    connection.execute(insert(queries), {"run_id": run_id, "block_id": block_id, "expires_at": 0} | _rows(rows))
+def _add_queries(connection: Connection, asked: Columns, **values: Any) -> None:
+    connection.execute(insert(queries).values({"expires_at": 0} | values | _packed(asked)))
 
 
-def _add_labels(
-    db: Database,
-    connection: Connection,
-    run_id: str,
-    round_index: int,
-    block_id: int,
-    given: Labels,
-    lease: str | None,
-) -> None:
-    connection.execute(
-        insert(labels).values(created_at=db.now),
-        {
-            "run_id": run_id,
-            "block_id": block_id,
-            "round": round_index,
-            "size": len(given.rows),
-            "labeler": given.labeler,
-            "lease": lease,
-            "data": pack({"rows": given.rows.astype("int32"), "actions": given.actions}),
-        },
-    )
+def _add_labels(db: Database, connection: Connection, given: Labels, **values: Any) -> None:
+    values |= {"labeler": given.labeler, "seconds": given.seconds, "used": len(given.rows)}
+    packed = _packed({"rows": given.rows, "actions": given.actions})
+    connection.execute(insert(labels).values(created_at=db.now), values | packed)

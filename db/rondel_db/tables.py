@@ -47,6 +47,13 @@ runs = Table(
     Column("attempt", Integer, nullable=False),
     # The round that a label committed now will train. Every earlier round is sealed.
     Column("open_round", Integer, nullable=False),
+    # What people have commanded, and the open round's deadline.
+    Column("paused_at", Double),
+    Column("stopping", Boolean, nullable=False),
+    Column("closing", Boolean, nullable=False),
+    Column("closes_at", Double),
+    Column("fps", Double, nullable=False),
+    Column("incidents", _Json),
     Column("random_return", Double),
     Column("best_round", Integer),
     Column("target_reached", Boolean, nullable=False),
@@ -69,6 +76,9 @@ rounds = Table(
     Column("train_seconds", Double, nullable=False),
     Column("evaluate_seconds", Double, nullable=False),
     Column("evaluation", _Json),
+    # Set on sealing: the ids of the retractions in force, and whether one hit what the last policy learned from.
+    Column("retractions", _Json),
+    Column("from_scratch", Boolean),
 )
 
 blocks = Table(
@@ -82,11 +92,25 @@ blocks = Table(
     Column("round", Integer, nullable=False),
     Column("policy_version", Integer, nullable=False),
     Column("size", Integer, nullable=False),
+    Column("reward", Double, nullable=False),
+    Column("first_episode", BigInteger, nullable=False),
+    Column("last_episode", BigInteger, nullable=False),
+    Column("created_at", Double, nullable=False),
     Column("data", LargeBinary, nullable=False),
     UniqueConstraint("run_id", "attempt", "worker", "sequence"),
 )
 
-# Some rows of a block that wait for a label. Answering them deletes the entry.
+# The moments up to a queued step, filmed only if a person will be asked about it.
+clips = Table(
+    "clips",
+    metadata,
+    Column("block_id", ForeignKey(blocks.c.id), primary_key=True),
+    Column("row", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# Some rows of a block that wait for a label. Answering them deletes the entry. Its data has `rows` and,
+# if the step has been labeled before, that label as `first`.
 queries = Table(
     "queries",
     metadata,
@@ -97,12 +121,14 @@ queries = Table(
     Column("labeler", Text),
     Column("lease", Text),
     Column("expires_at", Double, nullable=False),
+    # Set if this asks for a second opinion: whose answer it will be compared with.
+    Column("answered_by", Text),
     Column("data", LargeBinary, nullable=False),
     UniqueConstraint("run_id", "lease"),
     Index(None, "run_id", "block_id"),
 )
 
-# One labeler's actions for some rows of a block. Only ever appended.
+# One labeler's actions for some rows of a block. Only ever appended, though `used` can change.
 labels = Table(
     "labels",
     metadata,
@@ -112,13 +138,18 @@ labels = Table(
     # The first round that trains on these labels: explicit, because ids can commit out of order.
     Column("round", Integer, nullable=False),
     Column("size", Integer, nullable=False),
+    # How many of them count: neither retracted nor second to another label of the step.
+    Column("used", Integer, nullable=False),
     Column("labeler", Text, nullable=False),
+    Column("seconds", Double, nullable=False),
+    Column("compared_with", Text),
+    Column("agreement", Double),
     # Null for live labels, whose key is their block's.
     Column("lease", Text),
     Column("created_at", Double, nullable=False),
     Column("data", LargeBinary, nullable=False),
     UniqueConstraint("run_id", "lease"),
-    Index(None, "run_id", "round", "size"),
+    Index(None, "run_id", "round", "used", "size", "seconds"),
     Index(None, "block_id"),
 )
 
@@ -128,4 +159,31 @@ checkpoints = Table(
     Column("run_id", ForeignKey(runs.c.id), primary_key=True),
     Column("round", Integer, primary_key=True),
     Column("data", LargeBinary, nullable=False),
+)
+
+# Takes out of training the labels, up to `last_label`, that match each of labeler, episode and step that is set.
+retractions = Table(
+    "retractions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_id", ForeignKey(runs.c.id), nullable=False, index=True),
+    Column("labeler", Text),
+    Column("episode", BigInteger),
+    Column("step", BigInteger),
+    Column("last_label", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    # Whether a sealed round held any of them.
+    Column("trained", Boolean, nullable=False),
+    Column("restored", Boolean, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("note", Text, nullable=False),
+)
+
+labelers = Table(
+    "labelers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("revoked", Boolean, nullable=False),
+    Column("token_hash", Text, nullable=False, unique=True),
 )

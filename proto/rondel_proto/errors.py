@@ -7,6 +7,7 @@ from rondel_core import errors
 _CODES: dict[type[errors.RondelError], grpc.StatusCode] = {
     errors.InputError: grpc.StatusCode.INVALID_ARGUMENT,
     errors.AuthError: grpc.StatusCode.UNAUTHENTICATED,
+    errors.ForbiddenError: grpc.StatusCode.PERMISSION_DENIED,
     errors.NotFoundError: grpc.StatusCode.NOT_FOUND,
     errors.ConflictError: grpc.StatusCode.ABORTED,
     errors.BusyError: grpc.StatusCode.RESOURCE_EXHAUSTED,

@@ -1,16 +1,53 @@
-"""The one check of a caller's token."""
+"""The one check of who a caller is and what they may do."""
 
+import asyncio
 import secrets
+import time
 
-from rondel_core.errors import AuthError
+from rondel_core.errors import AuthError, ForbiddenError
+from rondel_core.people import OWNER, Person, Role
+from rondel_db import labelers
+from rondel_db.database import Database
+
+# How long a token that another process has revoked can still be used here.
+_CACHE_SECONDS = 1
 
 
-def require_token(expected: str, authorization: str | None, from_link: str | None = None) -> None:
-    """`authorization` is a header's value. `from_link` is a token given in the URL instead."""
+def bearer(authorization: str | None) -> str:
+    """The token in a header's value, if any."""
     scheme, _, token = (authorization or "").partition(" ")
-    given = token.strip() if scheme.lower() == "bearer" else from_link or ""
-    if not secrets.compare_digest(given.encode(errors="replace"), expected.encode()):
-        raise AuthError(
-            "The token is missing or wrong. Send 'Authorization: Bearer TOKEN', with the token from the "
-            "printed link or from endpoints.json in the run's folder."
-        )
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+class Access:
+    """Knows the owner's token, which lasts as long as the service, and the named ones in the database."""
+
+    def __init__(self, db: Database, owners_token: str) -> None:
+        self._db, self._owners_token = db, owners_token.encode()
+        self._known: dict[str, tuple[Person, float]] = {}
+
+    async def admit(self, token: str, role: Role) -> Person:
+        person = await self._holder_of(token)
+        if person is None:
+            raise AuthError(
+                "The token is missing, wrong or revoked. Send 'Authorization: Bearer TOKEN', with the token from "
+                "your link or from endpoints.json in the run's folder."
+            )
+        if not person.role.covers(role):
+            raise ForbiddenError(f"This needs the role {role}, and {person.name} has the role {person.role}.")
+        return person
+
+    async def revoke(self, name: str) -> Person:
+        revoked = await asyncio.to_thread(labelers.revoke, self._db, name)
+        self._known.clear()
+        return revoked
+
+    async def _holder_of(self, token: str) -> Person | None:
+        if secrets.compare_digest(token.encode(errors="replace"), self._owners_token):
+            return Person(name=OWNER, role=Role.ADMIN)
+        if token in self._known and time.monotonic() < self._known[token][1]:
+            return self._known[token][0]
+        person = await asyncio.to_thread(labelers.holder_of, self._db, token) if token else None
+        if person:
+            self._known[token] = person, time.monotonic() + _CACHE_SECONDS
+        return person

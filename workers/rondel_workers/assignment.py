@@ -6,9 +6,6 @@ from rondel_core.config import RunConfig
 from rondel_core.problem import Problem
 from rondel_proto.client import Endpoint
 
-SCRIPTED_LABELER = "expert"
-"""The labeler's name on labels from the run's own expert."""
-
 
 @dataclass(frozen=True)
 class Assignment:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from rondel_core.errors import ConflictError, RondelError
+from rondel_core.people import SCRIPTED_LABELER
 from rondel_core.records import Claim
 from rondel_proto.client import Client
-from rondel_workers.assignment import SCRIPTED_LABELER, Assignment
+from rondel_workers.assignment import Assignment
 
 _WAIT_SECONDS = 10
 _RENEWALS_PER_LEASE = 3

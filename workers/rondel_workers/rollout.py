@@ -1,6 +1,7 @@
 """The rollout worker: it steps environments, for collection and for evaluation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,128 +9,148 @@ from rondel_core import seeds
 from rondel_core.columns import Array, Columns, take
 from rondel_core.driving import Mixing
 from rondel_core.fleet import Act, play, random_actor
+from rondel_core.people import SCRIPTED_LABELER
 from rondel_core.policies import checkpoint
 from rondel_core.policies.player import Player
-from rondel_core.records import NO_POLICY, CollectOrder, Contestant, Driver, Labels, StepBlock, empty_steps
+from rondel_core.records import NO_POLICY, CollectOrder, Contestant, Labels, StepBlock, empty_steps
+from rondel_core.selection import Selector, remembered
 from rondel_core.spaces import empty
 from rondel_proto.client import Client
-from rondel_workers.assignment import SCRIPTED_LABELER, Assignment
+from rondel_workers.assignment import Assignment
+from rondel_workers.episodes import Episodes
+from rondel_workers.filming import Film
+from rondel_workers.live import LiveCollection
 
 # A block is cut by count and never by the clock, so that a seed repeats.
 _BLOCK_STEPS = 4096
-_BLOCK_STEPS_PER_ENV = 256
+_BLOCK_STEPS_PER_ENV = 512
 _BLOCK_BYTES = 8 << 20
+_BLOCK_CLIPS = 4
+_PATIENCE = 200
+"""A worker gives up after this many times the usual steps between two queries have passed without one."""
 
 
 class RolloutWorker:
-    """Its episodes carry on from round to round, until the attempt changes."""
-
     def __init__(self, assignment: Assignment, index: int) -> None:
         self._run_id, self._config, self._index = assignment.run_id, assignment.config, index
         self._spaces = assignment.problem.spaces
         self._client = Client(assignment.endpoint)
-        self._expert = assignment.problem.load_expert()
-        self._fleet = assignment.problem.fleet(self._config.envs_per_worker)
-        self._fleet.open(self._fleet.size)
+        self._expert = assignment.problem.load_expert() if assignment.problem.expert else None
+        self._episodes = Episodes(assignment, index)
+        self._film = None if self._config.mode == "scripted" else Film(assignment, self._episodes.fleet)
         self._arena = assignment.problem.fleet(self._config.evaluation.envs)
+        self._turns = np.arange(self._episodes.fleet.size)
         self._player: tuple[int, Player] | None = None
-        self._attempt: int | None = None
-        self._sequence = 0
-        self._episodes = np.zeros(self._fleet.size, np.int64)
-        self._turns = np.arange(self._fleet.size)
+        self._selector: tuple[int, Selector] | None = None
+        self._labeled: tuple[tuple[int, ...], int, Columns | None] = ((), 0, None)
 
-    def collect(self, order: CollectOrder) -> None:
-        for block in self.blocks(order):
-            self.send(block)
-
-    def send(self, block: StepBlock) -> None:
-        self._client.submit_steps(self._run_id, block)
-
-    def blocks(self, order: CollectOrder) -> Iterator[StepBlock]:
-        """Exactly `order.labels` steps, each with a live label or a query."""
-        if order.attempt != self._attempt:
-            self._start_afresh(order.attempt)
-        rng = seeds.generator(self._config.seed, "drive", order.attempt, order.round, self._index)
-        rule = Mixing(self._spaces, order.beta, self._config.noise, rng)
-        learner = None if order.policy_version == NO_POLICY else self._learner(order.policy_version)
-        step_bytes = sum(column.nbytes for column in empty_steps(self._spaces, 1).values())
-        most = max(min(_BLOCK_STEPS, _BLOCK_STEPS_PER_ENV * self._fleet.size, _BLOCK_BYTES // step_bytes), 1)
-        for start in range(0, order.labels, most):
-            steps, labels = self._roll(min(most, order.labels - start), rule, learner)
-            live = np.flatnonzero(steps["driver"] == Driver.EXPERT)
-            self._sequence += 1
-            yield StepBlock(
-                round=order.round,
-                attempt=order.attempt,
-                worker=self._index,
-                sequence=self._sequence,
-                policy_version=order.policy_version,
-                steps=steps,
-                live=Labels(SCRIPTED_LABELER, live, labels[live]),
-                ask=np.flatnonzero(steps["driver"] == Driver.LEARNER),
-            )
+    def collect(self, order: CollectOrder, after_block: Callable[[], None] = lambda: None) -> bool:
+        """Carry out the order, or as much of it as the service wants. False if nothing new could be found."""
+        self._episodes.follow(order.attempt)
+        rng = seeds.generator(self._config.seed, "drive", order.attempt, order.number, self._index)
+        if self._config.is_live(order.round):
+            for block in self._live(order, rng).blocks():
+                self._client.submit_steps(self._run_id, block)
+            return True
+        lacking = order.labels
+        for block in self._blocks(order, rng):
+            proceed = self._client.submit_steps(self._run_id, block)
+            after_block()
+            if not proceed:
+                return True
+            lacking -= len(block.ask) + len(block.live[0].rows)
+        return not lacking
 
     def play(self, contestant: Contestant, episode_seeds: Sequence[int]) -> list[float]:
         """Whole episodes in environments of their own, so that those being collected carry on."""
         if contestant == "expert":
+            assert self._expert
             act: Act = self._expert.act
         elif contestant == "random":
             act = random_actor(self._spaces, self._arena.size, episode_seeds[0])
         else:
-            act = self._learner(contestant)
+            act = self._learner(contestant).act
         return play(self._arena, act, episode_seeds)
 
     def close(self) -> None:
-        self._fleet.close()
-        self._arena.close()
-        self._client.close()
+        for part in (self._episodes.fleet, self._arena, self._film, self._client):
+            if part:
+                part.close()
 
-    def _roll(self, count: int, rule: Mixing, learner: Act | None) -> tuple[Columns, Array]:
-        """`count` steps, and the expert's clean action in the rows that it drove."""
-        steps, labels = empty_steps(self._spaces, count), empty(self._spaces.action, count)
-        steps["driver"][:] = np.where(rule.expert_drives(count), Driver.EXPERT, Driver.LEARNER)
-        size = self._fleet.size
-        for start in range(0, count, size):
-            rows = slice(start, min(start + size, count))
-            slots = self._turns[: rows.stop - start]
-            observations, index = self._fleet.observe(slots)
-            for name, column in observations.items():
-                steps[name][rows] = column
-            steps["episode"][rows], steps["step"][rows] = self._episodes[slots], index
+    def _blocks(self, order: CollectOrder, rng: np.random.Generator) -> Iterator[StepBlock]:
+        """Steps until `order.labels` of them have a live label or a query."""
+        rule = Mixing(self._spaces, order.beta, self._config.noise, rng)
+        learner = None if order.policy_version == NO_POLICY else self._learner(order.policy_version)
+        selector = self._selector_for(order, rng) if order.labels else None
+        step_bytes = sum(column.nbytes for column in empty_steps(self._spaces, 1).values())
+        most = max(min(_BLOCK_STEPS, _BLOCK_STEPS_PER_ENV * len(self._turns), _BLOCK_BYTES // step_bytes), 1)
+        lacking, patience = order.labels, _PATIENCE / self._config.selection.rate
+        unasked = 0
+        while lacking and unasked < patience:
+            drove, asked, labels, clips = [], [], [], []
+            while lacking and unasked < patience and self._episodes.pending < most and len(clips) < _BLOCK_CLIPS:
+                slots = self._take_turns(min(lacking, most - self._episodes.pending))
+                seen = self._episodes.observe(slots)
+                observations, steps = self._spaces.observations_in(seen), seen["step"]
+                proposal = learner.act(observations, steps) if learner else empty(self._spaces.action, len(slots))
+                executed, driven = proposal, rule.expert_drives(len(slots))
+                if order.beta and driven.any():
+                    assert self._expert
+                    labels.append(self._expert.act(take(observations, driven), steps[driven]))
+                    executed = proposal.copy()
+                    executed[driven] = labels[-1]
+                executed = rule.perturb(executed)
+                ask = selector.pick(observations)[0] & ~driven if selector else ~driven
+                if self._film:
+                    clips += [self._film.clip(slots[i], take(seen, slice(i, i + 1))) for i in np.flatnonzero(ask)]
+                    self._film.note(slots, seen, executed)
+                # The driver column takes `driven` as it is: 0 is the learner and 1 the expert.
+                self._episodes.step(slots, seen, proposal, executed, driven)
+                drove.append(driven)
+                asked.append(ask)
+                found = np.count_nonzero(driven | ask)
+                lacking, unasked = lacking - found, 0 if found else unasked + len(slots)
+            actions = np.concatenate(labels) if labels else empty(self._spaces.action, 0)
+            live = Labels(SCRIPTED_LABELER, np.flatnonzero(np.concatenate(drove)), actions)
+            yield self._episodes.cut(order, (live,), np.flatnonzero(np.concatenate(asked)), tuple(clips))
 
-            chosen = steps["executed"][rows]
-            if learner:
-                chosen[:] = steps["proposal"][rows] = learner(observations, index)
-            if rule.beta and len(driven := np.flatnonzero(steps["driver"][rows])):
-                chosen[driven] = labels[rows][driven] = self._expert.act(take(observations, driven), index[driven])
-            chosen[:] = rule.perturb(chosen)
+    def _take_turns(self, most: int) -> Array:
+        """The slots to step next. Those that a short step leaves out go first in the one after."""
+        slots = self._turns[:most]
+        if most < len(self._turns):
+            self._turns = np.roll(self._turns, -most)
+        return slots
 
-            rewards, terminated, truncated = self._fleet.step(slots, chosen)
-            steps["reward"][rows], steps["terminated"][rows], steps["truncated"][rows] = (
-                rewards,
-                terminated,
-                truncated,
-            )
-            for slot in slots[terminated | truncated].tolist():
-                self._begin_episode(slot, int(self._episodes[slot]) + size * self._config.rollout_workers)
-        # Environments that a short last step left out go first next time.
-        self._turns = np.roll(self._turns, -(count % size))
-        return steps, labels
+    def _live(self, order: CollectOrder, rng: np.random.Generator) -> LiveCollection:
+        assert self._film
+        return LiveCollection(
+            order=order,
+            spaces=self._spaces,
+            episodes=self._episodes,
+            film=self._film,
+            first_station=self._index * len(self._turns),
+            learner=None if order.policy_version == NO_POLICY else self._learner(order.policy_version).act,
+            gate=self._selector_for(order, rng) if self._config.mode == "gate" else None,
+            min_steps=self._config.people.min_steps,
+            exchange=partial(self._client.offer_frames, self._run_id),
+        )
 
-    def _start_afresh(self, attempt: int) -> None:
-        """Steps of an earlier attempt may have been refused, so its episodes cannot go on without a gap."""
-        self._attempt, self._sequence = attempt, 0
-        for slot in range(self._fleet.size):
-            self._begin_episode(slot, seeds.episode_id(attempt, self._index * self._fleet.size + slot))
+    def _selector_for(self, order: CollectOrder, rng: np.random.Generator) -> Selector | None:
+        """One for each round, which knows what the whole fleet has had labeled in the rounds before."""
+        if self._config.selection.rule == "all" or order.beta == 1:
+            return None
+        if self._selector is None or self._selector[0] != order.round:
+            retractions, rounds_read, labeled = self._labeled
+            if retractions != order.retractions:
+                rounds_read, labeled = 0, None
+            for index in range(rounds_read, order.round):
+                labeled = remembered(labeled, self._client.read_labels(self._run_id, index, order.retractions))
+            self._labeled = order.retractions, order.round, labeled
+            policy = self._learner(order.policy_version).policy
+            self._selector = order.round, Selector(self._config.selection, policy, labeled, rng)
+        return self._selector[1]
 
-    def _begin_episode(self, slot: int, episode: int) -> None:
-        self._episodes[slot] = episode
-        self._fleet.reset(slot, seeds.seed_of_episode(self._config.seed, episode))
-
-    def _learner(self, version: int) -> Act:
+    def _learner(self, version: int) -> Player:
         if self._player is None or self._player[0] != version:
-            self._player = (
-                version,
-                Player(checkpoint.loads(self._client.get_checkpoint(self._run_id, version))),
-            )
-        return self._player[1].act
+            self._player = version, Player(checkpoint.loads(self._client.get_checkpoint(self._run_id, version)))
+        return self._player[1]

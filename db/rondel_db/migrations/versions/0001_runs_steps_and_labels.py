@@ -1,4 +1,4 @@
-"""Runs and their rounds, steps, queries, labels and checkpoints."""
+"""Runs and their rounds, steps, queries, labels and checkpoints; labelers and retractions."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,6 +21,12 @@ def upgrade() -> None:
         sa.Column("heartbeat_at", sa.Double, nullable=False),
         sa.Column("attempt", sa.Integer, nullable=False),
         sa.Column("open_round", sa.Integer, nullable=False),
+        sa.Column("paused_at", sa.Double),
+        sa.Column("stopping", sa.Boolean, nullable=False),
+        sa.Column("closing", sa.Boolean, nullable=False),
+        sa.Column("closes_at", sa.Double),
+        sa.Column("fps", sa.Double, nullable=False),
+        sa.Column("incidents", sa.JSON),
         sa.Column("random_return", sa.Double),
         sa.Column("best_round", sa.Integer),
         sa.Column("target_reached", sa.Boolean, nullable=False),
@@ -41,6 +47,8 @@ def upgrade() -> None:
         sa.Column("train_seconds", sa.Double, nullable=False),
         sa.Column("evaluate_seconds", sa.Double, nullable=False),
         sa.Column("evaluation", sa.JSON),
+        sa.Column("retractions", sa.JSON),
+        sa.Column("from_scratch", sa.Boolean),
     )
     op.create_table(
         "blocks",
@@ -52,6 +60,10 @@ def upgrade() -> None:
         sa.Column("round", sa.Integer, nullable=False),
         sa.Column("policy_version", sa.Integer, nullable=False),
         sa.Column("size", sa.Integer, nullable=False),
+        sa.Column("reward", sa.Double, nullable=False),
+        sa.Column("first_episode", sa.BigInteger, nullable=False),
+        sa.Column("last_episode", sa.BigInteger, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
         sa.Column("data", sa.LargeBinary, nullable=False),
         sa.UniqueConstraint("run_id", "attempt", "worker", "sequence"),
     )
@@ -64,6 +76,7 @@ def upgrade() -> None:
         sa.Column("labeler", sa.Text),
         sa.Column("lease", sa.Text),
         sa.Column("expires_at", sa.Double, nullable=False),
+        sa.Column("answered_by", sa.Text),
         sa.Column("data", sa.LargeBinary, nullable=False),
         sa.UniqueConstraint("run_id", "lease"),
         sa.Index(None, "run_id", "block_id"),
@@ -75,12 +88,16 @@ def upgrade() -> None:
         sa.Column("block_id", row_id, sa.ForeignKey("blocks.id"), nullable=False),
         sa.Column("round", sa.Integer, nullable=False),
         sa.Column("size", sa.Integer, nullable=False),
+        sa.Column("used", sa.Integer, nullable=False),
         sa.Column("labeler", sa.Text, nullable=False),
+        sa.Column("seconds", sa.Double, nullable=False),
+        sa.Column("compared_with", sa.Text),
+        sa.Column("agreement", sa.Double),
         sa.Column("lease", sa.Text),
         sa.Column("created_at", sa.Double, nullable=False),
         sa.Column("data", sa.LargeBinary, nullable=False),
         sa.UniqueConstraint("run_id", "lease"),
-        sa.Index(None, "run_id", "round", "size"),
+        sa.Index(None, "run_id", "round", "used", "size", "seconds"),
         sa.Index(None, "block_id"),
     )
     op.create_table(
@@ -88,4 +105,31 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Text, sa.ForeignKey("runs.id"), primary_key=True),
         sa.Column("round", sa.Integer, primary_key=True),
         sa.Column("data", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "clips",
+        sa.Column("block_id", row_id, sa.ForeignKey("blocks.id"), primary_key=True),
+        sa.Column("row", sa.Integer, primary_key=True),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "retractions",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("run_id", sa.Text, sa.ForeignKey("runs.id"), nullable=False, index=True),
+        sa.Column("labeler", sa.Text),
+        sa.Column("episode", sa.BigInteger),
+        sa.Column("step", sa.BigInteger),
+        sa.Column("last_label", sa.BigInteger, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("trained", sa.Boolean, nullable=False),
+        sa.Column("restored", sa.Boolean, nullable=False),
+        sa.Column("author", sa.Text, nullable=False),
+        sa.Column("note", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "labelers",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("role", sa.Text, nullable=False),
+        sa.Column("revoked", sa.Boolean, nullable=False),
+        sa.Column("token_hash", sa.Text, nullable=False, unique=True),
     )

@@ -1,0 +1,107 @@
+"""Whether a run's open round takes labels: what people have commanded, and what is left of the budgets."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, func, select, update
+
+from rondel_core.config import BudgetConfig
+from rondel_core.errors import ConflictError
+from rondel_core.people import Command
+from rondel_core.status import Phase, State
+from rondel_db.database import Database
+from rondel_db.labels import in_force
+from rondel_db.runs import locked
+from rondel_db.tables import labels, queries, rounds, runs
+
+
+@dataclass(frozen=True)
+class Standing:
+    labeled: int
+    """Labels that the open round will add to training."""
+    waiting: int
+    """Queries that have no label, second opinions aside."""
+    labels_left: float
+    seconds_left: float
+    paused: bool
+    stopping: bool
+    due: bool
+    """The round was closed by a click, or is past its deadline and has a label."""
+
+    @property
+    def ending(self) -> bool:
+        """Whether the run is to take no more labels."""
+        return self.stopping or self.labels_left <= 0 or self.seconds_left <= 0
+
+    @property
+    def collecting(self) -> bool:
+        return not (self.paused or self.due or self.ending)
+
+
+def standing(db: Database, run_id: str, budget: BudgetConfig) -> Standing:
+    with db.read() as connection:
+        flags = (runs.c.open_round, runs.c.paused_at, runs.c.stopping, runs.c.closing, runs.c.closes_at)
+        run = connection.execute(select(*flags, db.now.label("now")).where(runs.c.id == run_id)).one()
+        labeled = _labeled(connection, run_id, run.open_round)
+        given, seconds = spent(connection, run_id) if budget.labels or budget.minutes else (0, 0)
+        overdue = run.closes_at is not None and (run.paused_at or run.now) >= run.closes_at
+        return Standing(
+            labeled=labeled,
+            waiting=waiting(connection, run_id),
+            labels_left=(budget.labels or math.inf) - given,
+            seconds_left=60 * (budget.minutes or math.inf) - seconds,
+            paused=run.paused_at is not None and not run.stopping,
+            stopping=run.stopping,
+            due=run.closing or (overdue and labeled > 0),
+        )
+
+
+def command(db: Database, run_id: str, wanted: Command) -> None:
+    """Record a command for the coordinator to follow. Giving it twice is the same as once."""
+    with locked(db, run_id) as (connection, _):
+        run = connection.execute(select(runs, db.now.label("now")).where(runs.c.id == run_id)).one()
+        if run.state != State.RUNNING:
+            raise ConflictError(f"The run is {run.state}. `rondel resume` starts it again.")
+        values: dict[str, Any]
+        match wanted:
+            case Command.PAUSE:
+                values = {"paused_at": run.paused_at or run.now}
+            case Command.RESUME:
+                # A pause does not use up the round's time.
+                paused_for = run.now - (run.paused_at or run.now)
+                values = {"paused_at": None, "closes_at": run.closes_at and run.closes_at + paused_for}
+            case Command.CLOSE_ROUND:
+                if run.phase != Phase.COLLECT:
+                    raise ConflictError("No round is collecting just now.")
+                if not (_labeled(connection, run_id, run.open_round) or is_stale(connection, run_id)):
+                    raise ConflictError("The round has no labels yet, so there is nothing to train on.")
+                values = {"closing": True}
+            case Command.STOP:
+                values = {"stopping": True}
+        connection.execute(update(runs).filter_by(id=run_id).values(values))
+
+
+def is_stale(connection: Connection, run_id: str) -> bool:
+    """Whether labels have been retracted or restored since the last round was sealed."""
+    latest = select(rounds.c.retractions).filter_by(run_id=run_id).where(rounds.c.retractions.is_not(None))
+    sealed_under = connection.scalar(latest.order_by(rounds.c.round.desc()).limit(1))
+    if sealed_under is None:
+        return False
+    now = in_force(connection, run_id)
+    return any(one.trained and one.id not in sealed_under for one in now) or not {o.id for o in now} >= {*sealed_under}
+
+
+def spent(connection: Connection, run_id: str) -> tuple[int, float]:
+    """All the labels given, retracted or not, and people's seconds."""
+    totals = select(func.sum(labels.c.size), func.sum(labels.c.seconds)).filter_by(run_id=run_id)
+    given, seconds = connection.execute(totals).one()
+    return given or 0, seconds or 0.0
+
+
+def waiting(connection: Connection, run_id: str) -> int:
+    return connection.scalar(select(func.sum(queries.c.size)).filter_by(run_id=run_id, answered_by=None)) or 0
+
+
+def _labeled(connection: Connection, run_id: str, index: int) -> int:
+    return connection.scalar(select(func.sum(labels.c.used)).filter_by(run_id=run_id, round=index)) or 0

@@ -1,0 +1,63 @@
+"""Which labels count. All are kept, but a step trains on its first label that is not retracted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, select, update
+
+from rondel_core.columns import Array, Columns, length, unpack
+from rondel_db.tables import blocks, labels, retractions
+
+
+@dataclass(frozen=True)
+class Part:
+    """One row of the `labels` table, unpacked."""
+
+    id: int
+    round: int
+    used: int
+    labeler: str
+    rows: Array
+    actions: Array
+    counts: Array
+    """For each of `rows`, whether this label is the one that the step trains on."""
+
+    def matching(self, steps: Columns, scope: Any) -> Array:
+        """Which of `rows` fall under `scope`, a row of the `retractions` table."""
+        hit = np.full(len(self.rows), self.id <= scope.last_label and scope.labeler in (None, self.labeler))
+        for name in ("episode", "step"):
+            if (wanted := getattr(scope, name)) is not None:
+                hit &= steps[name][self.rows] == wanted
+        return hit
+
+
+def read_steps(connection: Connection, block_id: int) -> Columns:
+    return unpack(connection.execute(select(blocks.c.data).filter_by(id=block_id)).scalar_one())
+
+
+def in_force(connection: Connection, run_id: str) -> Sequence[Any]:
+    """The retractions that have not been undone."""
+    active = select(retractions).filter_by(run_id=run_id, restored=False)
+    return connection.execute(active.order_by(retractions.c.id)).all()
+
+
+def parts_of(connection: Connection, block_id: int, steps: Columns, retracted: Sequence[Any]) -> list[Part]:
+    """The labels of the block whose steps are `steps`, oldest first."""
+    parts, labeled = [], np.zeros(length(steps), np.bool_)
+    for row in connection.execute(select(labels).filter_by(block_id=block_id).order_by(labels.c.id)):
+        data = unpack(row.data)
+        part = Part(row.id, row.round, row.used, row.labeler, data["rows"], data["actions"], ~labeled[data["rows"]])
+        for scope in retracted:
+            part.counts[part.matching(steps, scope)] = False
+        labeled[part.rows[part.counts]] = True
+        parts.append(part)
+    return parts
+
+
+def recount(connection: Connection, run_id: str, block_id: int) -> None:
+    """Bring the block's `used` figures up to date, so that a status need not read any block."""
+    for part in parts_of(connection, block_id, read_steps(connection, block_id), in_force(connection, run_id)):
+        if (used := int(part.counts.sum())) != part.used:
+            connection.execute(update(labels).filter_by(id=part.id).values(used=used))

@@ -1,0 +1,62 @@
+"""A worker's collecting environments, whose episodes carry on from round to round."""
+
+import numpy as np
+
+from rondel_core import seeds
+from rondel_core.columns import Array, Columns, concatenate
+from rondel_core.records import CollectOrder, Labels, StepBlock
+from rondel_workers.assignment import Assignment
+
+
+class Episodes:
+    """Every step taken here is kept until `cut` hands it over in a block."""
+
+    def __init__(self, assignment: Assignment, worker: int) -> None:
+        self._config, self._worker = assignment.config, worker
+        self.fleet = assignment.problem.fleet(self._config.envs_per_worker, filmed=self._config.mode != "scripted")
+        self.fleet.open(self.fleet.size)
+        self.returns = np.zeros(self.fleet.size)
+        """Of each slot's episode so far."""
+        self.pending = 0
+        """Steps since the last cut."""
+        self._ids = np.zeros(self.fleet.size, np.int64)
+        self._taken: list[Columns] = []
+        self._attempt: int | None = None
+        self._sequence = 0
+
+    def follow(self, attempt: int) -> None:
+        """Start afresh if the attempt is new: steps of an earlier one may have been refused, leaving a gap."""
+        if attempt == self._attempt:
+            return
+        self._attempt, self._sequence, self._taken, self.pending = attempt, 0, [], 0
+        for slot in range(self.fleet.size):
+            self._begin(slot, seeds.episode_id(attempt, self._worker * self.fleet.size + slot))
+
+    def observe(self, slots: Array) -> Columns:
+        """The observations, `episode` and `step`."""
+        observations, steps = self.fleet.observe(slots)
+        return observations | {"episode": self._ids[slots], "step": steps}
+
+    def step(self, slots: Array, seen: Columns, proposal: Array, executed: Array, driver: Array) -> None:
+        """`seen` is what `observe` gave for these slots. An episode that ends is followed by the next at once."""
+        reward, terminated, truncated = self.fleet.step(slots, executed)
+        outcome = {"reward": reward, "terminated": terminated, "truncated": truncated}
+        self._taken.append(seen | outcome | {"proposal": proposal, "executed": executed, "driver": driver})
+        self.pending += len(slots)
+        self.returns[slots] += reward
+        for slot in slots[terminated | truncated].tolist():
+            self._begin(slot, int(self._ids[slot]) + self.fleet.size * self._config.rollout_workers)
+
+    def cut(
+        self, order: CollectOrder, live: tuple[Labels, ...], ask: Array, clips: tuple[Columns, ...] = ()
+    ) -> StepBlock:
+        steps = concatenate(self._taken)
+        steps["driver"] = steps["driver"].astype(np.uint8)
+        self._taken, self.pending = [], 0
+        self._sequence += 1
+        key = (order.round, order.attempt, self._worker, self._sequence)
+        return StepBlock(*key, order.policy_version, steps, live, ask, clips)
+
+    def _begin(self, slot: int, episode: int) -> None:
+        self._ids[slot], self.returns[slot] = episode, 0
+        self.fleet.reset(slot, seeds.seed_of_episode(self._config.seed, episode))

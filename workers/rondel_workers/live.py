@@ -1,0 +1,146 @@
+"""Collection in which people drive: each environment shows a frame, and waits for its answer."""
+
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rondel_core import frames
+from rondel_core.columns import Array, Columns, concatenate
+from rondel_core.fleet import Act
+from rondel_core.records import Answer, CollectOrder, Driver, Labels, Offer, StepBlock
+from rondel_core.selection import Selector
+from rondel_core.spaces import Spaces, empty
+from rondel_workers.episodes import Episodes
+from rondel_workers.filming import Film
+
+_SAVE_SECONDS = 0.5
+_STEPS_BETWEEN_OFFERS = 20
+_MAX_STEPS_UNCALLED = 5000
+# Random, so that a late answer can match no later frame. JavaScript holds 53 bits exactly.
+_FRAME_ID_BITS = 52
+
+
+@dataclass
+class _Shift:
+    """What one person has given since the last block."""
+
+    rows: list[int] = field(default_factory=list)
+    actions: list[Array] = field(default_factory=list)
+    seconds: float = 0
+
+
+@dataclass
+class _Station:
+    slot: int
+    seen: Columns
+    proposal: Array
+    frame: int | None = None
+    """The id of the frame that waits for an answer."""
+    attended: bool = False
+    """Under a gate: whether a person has it. Otherwise it runs by itself until it calls."""
+    steps: int = 0
+    """Since a person came or left."""
+
+
+@dataclass
+class LiveCollection:
+    """One order's worth. With a `gate`, environments run alone until it picks a state; else they always wait."""
+
+    order: CollectOrder
+    spaces: Spaces
+    episodes: Episodes
+    film: Film
+    first_station: int
+    learner: Act | None
+    gate: Selector | None
+    min_steps: int
+    exchange: Callable[[Offer], tuple[list[Answer], bool]]
+
+    def __post_init__(self) -> None:
+        self._shifts: dict[str, _Shift] = defaultdict(_Shift)
+        self._stations = [_Station(slot, *self._look(slot)) for slot in range(self.episodes.fleet.size)]
+
+    def blocks(self) -> Iterator[StepBlock]:
+        proceed, saved = True, time.monotonic()
+        while proceed:
+            new = [frame for station in self._stations if station.frame is None and (frame := self._ask(station))]
+            waiting = {station.frame: station for station in self._stations if station.frame is not None}
+            # An environment that is still running alone must not be held up by the wait for an answer.
+            busy = len(waiting) < len(self._stations)
+            answers, proceed = self.exchange(Offer(self.order, tuple(waiting), self._joined(new), not busy))
+            for answer in answers:
+                self._apply(waiting[answer.frame], answer)
+            if self.episodes.pending and (not proceed or time.monotonic() - saved > _SAVE_SECONDS):
+                yield self._cut()
+                saved = time.monotonic()
+
+    def _ask(self, station: _Station) -> tuple[Columns, bytes] | None:
+        """The station's next frame and its picture, unless the learner is driving on alone."""
+        continues, priority = True, 0.0
+        if self.gate:
+            for _ in range(_STEPS_BETWEEN_OFFERS):
+                picked, scores = self.gate.pick(station.seen, record=not station.attended)
+                if station.attended and (station.steps < self.min_steps or picked[0]):
+                    break
+                if station.attended:
+                    station.attended, station.steps = False, 0
+                # One that has found nothing to call about for long calls anyway, or it would run for ever.
+                if picked[0] or station.steps >= _MAX_STEPS_UNCALLED:
+                    continues, priority, station.attended, station.steps = False, scores[0], True, 0
+                    break
+                self._step(station, station.proposal, Driver.LEARNER)
+            else:
+                return None
+        station.frame = secrets.randbits(_FRAME_ID_BITS)
+        about = {
+            "id": station.frame,
+            "station": self.first_station + station.slot,
+            "episode_return": self.episodes.returns[station.slot],
+            "called": self.gate is not None,
+            "priority": float(priority),
+            "continues": continues,
+        }
+        row = station.seen | {"proposal": station.proposal} | {name: np.array([value]) for name, value in about.items()}
+        return row, self.film.picture(station.slot)
+
+    def _apply(self, station: _Station, answer: Answer) -> None:
+        shift, station.frame = self._shifts[answer.labeler], None
+        shift.seconds += answer.seconds
+        if answer.action is None:
+            self._step(station, station.proposal, Driver.LEARNER)
+            station.attended, station.steps = False, 0
+        else:
+            shift.rows.append(self.episodes.pending)
+            shift.actions.append(answer.action[0])
+            self._step(station, answer.action, Driver.PERSON)
+
+    def _step(self, station: _Station, action: Array, driver: Driver) -> None:
+        slots = np.array([station.slot])
+        self.film.note(slots, station.seen, action)
+        self.episodes.step(slots, station.seen, station.proposal, action, np.array([driver]))
+        station.seen, station.proposal = self._look(station.slot)
+        station.steps += 1
+
+    def _look(self, slot: int) -> tuple[Columns, Array]:
+        seen = self.episodes.observe(np.array([slot]))
+        if self.learner is None:
+            return seen, empty(self.spaces.action, 1)
+        return seen, self.learner(self.spaces.observations_in(seen), seen["step"])
+
+    def _joined(self, new: list[tuple[Columns, bytes]]) -> Columns | None:
+        if not new:
+            return None
+        rows = concatenate([row for row, _ in new])
+        return rows | frames.moments({}, rows["step"], [image for _, image in new])
+
+    def _cut(self) -> StepBlock:
+        live = tuple(
+            Labels(name, np.array(shift.rows, np.int64), np.array(shift.actions), shift.seconds)
+            for name, shift in self._shifts.items()
+        )
+        self._shifts.clear()
+        return self.episodes.cut(self.order, live, ask=np.zeros(0, np.int64))
