@@ -1,6 +1,8 @@
 """Connections and transactions that behave alike on SQLite and PostgreSQL."""
 
+import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -11,6 +13,7 @@ from rondel_core.errors import InputError, UnavailableError, missing_extra
 from rondel_db import schema
 
 _BUSY_SECONDS = 30
+_RETRY_SECONDS = 0.01
 _CONNECT_SECONDS = 10
 _JULIAN_DAY_OF_1970 = 2440587.5
 _SQLITE_PRAGMAS = (
@@ -29,14 +32,17 @@ def parse_url(url: str | URL) -> URL:
     except (exc.ArgumentError, ValueError):
         parsed = URL.create("unknown")
     if parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        # The rest of such a password would be taken for the host, looked up, and shown in the error.
+        if "@" in f"{parsed.host}{parsed.database}":
+            raise InputError("The database URL has a stray '@'. In a password, write it as %40.")
         return parsed.set(drivername="postgresql")
-    if parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
+    if parsed.drivername == "sqlite" and not parsed.host and parsed.database not in (None, "", ":memory:"):
         return parsed
     raise InputError("A database URL is sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.")
 
 
 def without_password(url: URL) -> str:
-    query = {key: value for key, value in url.query.items() if "password" not in key}
+    query = {key: value for key, value in url.query.items() if "password" not in key.lower()}
     bare = URL.create(url.drivername, url.username, None, url.host, url.port, url.database, query)
     return bare.render_as_string()
 
@@ -62,7 +68,7 @@ class Database:
                 self._engine = create_engine(
                     self.url, connect_args={"connect_timeout": _CONNECT_SECONDS}, pool_pre_ping=True
                 )
-            except ModuleNotFoundError as error:
+            except ImportError as error:
                 raise missing_extra("postgres", "PostgreSQL") from error
             self.now = cast(func.extract("epoch", func.clock_timestamp()), Double)
             self._reader = self._engine.execution_options(isolation_level="REPEATABLE READ")
@@ -97,8 +103,8 @@ class Database:
     def _translating(self) -> Iterator[None]:
         try:
             yield
-        except exc.DBAPIError as error:
-            cause = str(error.orig).partition("\n")[0]
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            cause = str(getattr(error, "orig", "no connection came free")).partition("\n")[0]
             raise UnavailableError(f"The database {without_password(self.url)} failed: {cause}") from error
 
 
@@ -106,7 +112,20 @@ def _configure_sqlite(connection: Any, _: Any) -> None:
     # The driver would leave SELECT and DDL outside the transaction, so BEGIN is sent by hand.
     connection.isolation_level = None
     for pragma in _SQLITE_PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
+        _set_pragma(connection, pragma)
+
+
+def _set_pragma(connection: sqlite3.Connection, pragma: str) -> None:
+    # When two connections switch a new file to WAL, one fails at once, whatever its busy timeout.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute(f"PRAGMA {pragma}")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+        time.sleep(_RETRY_SECONDS)
 
 
 def _begin_sqlite(connection: Connection) -> None:

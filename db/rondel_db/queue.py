@@ -105,7 +105,8 @@ def _held(connection: Connection, run_id: str, lease: str) -> "Row[*tuple[Any, .
 
 
 def _answered(connection: Connection, run_id: str, lease: str) -> int | None:
-    return connection.scalar(select(labels.c.size).filter_by(run_id=run_id, lease=lease))
+    size: int | None = connection.scalar(select(labels.c.size).filter_by(run_id=run_id, lease=lease))
+    return size
 
 
 def _lost() -> ConflictError:

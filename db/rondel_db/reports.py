@@ -36,7 +36,7 @@ def all_statuses(db: Database) -> list[RunStatus]:
 def _status(connection: Connection, run: Any) -> RunStatus:
     config = RunConfig.model_validate(run.config)
     by_round = select(labels.c.round, func.sum(labels.c.size)).filter_by(run_id=run.id).group_by(labels.c.round)
-    added: dict[int, int] = dict(connection.execute(by_round).tuples().all())
+    added: dict[int, int] = dict(connection.execute(by_round).all())
 
     state, progress = State(run.state), run.progress
     if state == State.RUNNING and run.now - run.heartbeat_at > SILENT_SECONDS:

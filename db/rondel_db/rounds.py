@@ -51,7 +51,6 @@ def get_checkpoint(db: Database, run_id: str, index: int) -> bytes:
 def record_training(db: Database, run_id: str, index: int, seconds: float) -> None:
     with locked(db, run_id) as (connection, _):
         _set_round(connection, run_id, index, train_seconds=seconds)
-        _set_run(connection, run_id, phase=Phase.EVALUATE, progress=0)
 
 
 def record_evaluation(

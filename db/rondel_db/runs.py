@@ -58,7 +58,7 @@ def create(
         connection.execute(
             insert(runs).values(
                 id=run_id,
-                name=name,
+                name=_storable(name),
                 created_at=db.now,
                 heartbeat_at=db.now,
                 state=State.RUNNING,
@@ -91,6 +91,7 @@ def reopen(db: Database, run_id: str, config: RunConfig) -> None:
         config=config.model_dump(mode="json"),
         state=State.RUNNING,
         phase=Phase.START,
+        progress=0,
         error=None,
         final=None,
         target_reached=False,
@@ -137,12 +138,15 @@ def finish(db: Database, run_id: str, final: Evaluation, target_reached: bool) -
 
 def stop(db: Database, run_id: str, error: str | None = None) -> None:
     """Record that a running run failed with `error`, or else was interrupted. Any other is left as it is."""
-    state = State.FAILED if error else State.INTERRUPTED
-    # PostgreSQL refuses NUL in text, and the cause can be any exception's.
-    cause = error and error.replace("\0", "").encode(errors="replace").decode()
+    state, cause = (State.INTERRUPTED, None) if error is None else (State.FAILED, _storable(error))
     with db.write() as connection:
         running = (runs.c.id == run_id) & (runs.c.state == State.RUNNING)
         connection.execute(update(runs).where(running).values(state=state, error=cause))
+
+
+def _storable(text: str) -> str:
+    """Text from an exception or a file name, without what a database refuses: NUL and lone surrogates."""
+    return text.replace("\0", "").encode(errors="replace").decode()
 
 
 def _set(db: Database, run_id: str, **values: Any) -> None:

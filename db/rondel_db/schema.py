@@ -1,5 +1,6 @@
 """Keeping a database's schema at the version that this code uses."""
 
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,8 @@ HEAD = "0001"
 VERSION_TABLE = "rondel_version"
 
 _MIGRATION_LOCK = int.from_bytes(b"rondel")
+# Alembic keeps the connection in module globals, so two threads would migrate each other's databases.
+_ALEMBIC_TURN = threading.Lock()
 
 
 def is_current(connection: Connection) -> bool:
@@ -35,7 +38,8 @@ def upgrade(connection: Connection, revision: str = HEAD) -> None:
 
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-    command.upgrade(alembic_config(connection), revision)
+    with _ALEMBIC_TURN:
+        command.upgrade(alembic_config(connection), revision)
 
 
 def alembic_config(connection: Connection) -> "Config":

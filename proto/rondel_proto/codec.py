@@ -35,6 +35,8 @@ def decode_array(message: columns_pb2.Array) -> Array:
         raise InputError(f"An array has the shape {shape[: _MAX_AXES + 1]}, which no message can hold.")
     if len(data) != math.prod(shape) * dtype.itemsize:
         raise InputError(f"An array of {dtype.name} with shape {shape} cannot be {len(data)} bytes long.")
+    if dtype.kind == "b" and data.translate(None, b"\0\1"):
+        raise InputError("An array of bool holds a byte that is neither 0 nor 1.")
     return np.frombuffer(data, dtype).reshape(shape)
 
 
@@ -73,8 +75,8 @@ def decode_block(message: labeling_pb2.SubmitStepsRequest) -> StepBlock:
         sequence=message.sequence,
         policy_version=message.policy_version,
         steps=decode_columns(message.steps),
-        live=Labels(message.live_labeler, decode_array(message.live_rows), decode_array(message.live_actions)),
-        ask=decode_array(message.ask_rows),
+        live=Labels(message.live_labeler, _or_empty(message.live_rows), _or_empty(message.live_actions)),
+        ask=_or_empty(message.ask_rows),
     )
 
 
@@ -94,7 +96,14 @@ def pieces(data: bytes) -> Iterator[bytes]:
         yield data[start : start + _PIECE_BYTES]
 
 
+def _or_empty(message: columns_pb2.Array) -> Array:
+    """A field that was left out has no rows."""
+    return np.zeros(0, np.int64) if message == columns_pb2.Array() else decode_array(message)
+
+
 def _fill(message: columns_pb2.Array, array: Array) -> None:
+    if array.dtype.name not in _DTYPES:
+        raise InputError(f"An array of {array.dtype} cannot be sent. Use one of {', '.join(_DTYPES)}.")
     message.dtype = array.dtype.name
     message.shape.extend(array.shape)
     message.data = array.astype(_DTYPES[message.dtype], copy=False).tobytes()

@@ -9,6 +9,7 @@ from typing import TypeVar
 from rondel_core.beta import beta_at
 from rondel_core.errors import RondelError, UnavailableError, WorkerLostError, describe
 from rondel_core.records import CollectOrder, Contestant
+from rondel_core.status import Phase
 from rondel_db import queue, reports, rounds, runs
 from rondel_db.database import Database
 from rondel_services.judge import Judge
@@ -31,6 +32,7 @@ class Coordinator:
         self._pool, self._run_id, self._on_verdict = pool, run_id, on_verdict
         run = runs.get(self._db, run_id)
         self._config, self._sealed_before = run.config, run.open_round
+        self._trained_before = sum(one.loss is not None for one in reports.status(self._db, run_id).rounds)
         self._attempt = runs.begin_attempt(self._db, run_id)
 
     def run(self) -> None:
@@ -40,7 +42,8 @@ class Coordinator:
                 break
             if index >= self._sealed_before:
                 self._collect(index)
-            self._train(index)
+            if index >= self._trained_before:
+                self._train(index)
             judge.evaluate(index)
             self._on_verdict()
         final = judge.conclude()
@@ -68,6 +71,7 @@ class Coordinator:
                     self._pool.check_labelers()
 
     def _train(self, index: int) -> None:
+        runs.set_phase(self._db, self._run_id, Phase.TRAIN)
         began = time.perf_counter()
         self._surviving_losses(lambda: self._pool.train(index))
         rounds.record_training(self._db, self._run_id, index, time.perf_counter() - began)

@@ -48,10 +48,15 @@ class Judge:
         return len(self._results)
 
     def evaluate(self, index: int, in_full: bool = False) -> None:
+        """A full evaluation on request belongs to the final phase, and leaves the phase as it is."""
+        if not in_full:
+            runs.set_phase(self._db, self._run_id, Phase.EVALUATE)
         began = time.perf_counter()
         bar = self._config.stop_score or DEFAULT_TARGET_SCORE
         returns: list[float] = []
-        for share in (1.0,) if in_full else _STAGES:
+        # With no score, rounds are compared by return, which is fair only on all the same seeds.
+        scored = self._yardstick.scores(self._yardstick.expert) is not None
+        for share in _STAGES if scored and not in_full else (1.0,):
             end = max(math.ceil(share * len(self._seeds)), _MIN_STAGE)
             if seeds := self._seeds[len(returns) : end]:
                 if returns:
@@ -86,7 +91,7 @@ class Judge:
 
     def _measure_yardstick(self) -> Yardstick:
         run = runs.get(self._db, self._run_id)
-        if run.expert_returns is not None and run.random_return is not None:
+        if run.expert_returns and len(run.expert_returns) == len(self._seeds) and run.random_return is not None:
             return Yardstick(run.expert_returns, run.random_return)
         runs.set_phase(self._db, self._run_id, Phase.BASELINE)
         expert = self._play("expert", self._seeds)

@@ -15,7 +15,7 @@ _RUN_GAUGES: dict[str, tuple[str, Callable[[RunStatus], float | None]]] = {
     "expert_return": ("The expert's mean return.", lambda run: run.expert_return),
     "random_return": ("The mean return of random actions.", lambda run: run.random_return),
     "best_round": ("The round with the best evaluation.", lambda run: run.best_round),
-    "final_score": ("The best round's score on fresh seeds.", lambda run: run.final and run.final.score),
+    "final_score": ("The best round's score on fresh seeds.", lambda run: run.final.score if run.final else None),
 }
 # Only the latest round is exported, since a series for every round would grow without bound.
 _ROUND_GAUGES = {

@@ -66,6 +66,8 @@ def serving(service: Service, config: ServiceConfig) -> Iterator[Addresses]:
 async def _serve(service: Service, config: ServiceConfig, started: Future[Addresses], stop: Future[None]) -> None:
     token = secrets.token_hex(24)
     with _bind(config.http_port, "http_port") as listener:
+        # Connections inherit this. Without it each reply's body waits some 40 ms for its headers' ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         grpc_server = await grpc_api.create_server(service, token)
         try:
             grpc_port = grpc_server.add_insecure_port(f"{HOST}:{config.grpc_port}")

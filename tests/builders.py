@@ -1,0 +1,58 @@
+"""Runs and blocks for tests. An observation is its step's number and the expert echoes it, so a stray label shows."""
+
+import secrets
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from rondel_core.config import RunConfig
+from rondel_core.records import Labels, StepBlock, empty_steps
+from rondel_core.spaces import Spaces
+from rondel_db import dataset, runs
+
+ECHO_SPACES = Spaces(Box(0, 1e6, (1,)), Box(0, 1e6, (1,)))
+
+
+def new_config(**settings):
+    return RunConfig.model_validate({"env": "Echo-v0", "expert": "echo.py:expert", "workers": 1} | settings)
+
+
+def new_run(db, name="echo", spaces=ECHO_SPACES, **settings):
+    """The id of a new run that is at attempt 0."""
+    run_id = secrets.token_hex(6)
+    runs.create(db, run_id, name, new_config(**settings), spaces.to_json(), {})
+    runs.begin_attempt(db, run_id)
+    return run_id
+
+
+def new_block(count=4, *, first=0, live=(), round=0, attempt=0, worker=0, spaces=ECHO_SPACES):
+    """Steps `first` onward, with `first` as the block's sequence. Rows in `live` are labeled, and the rest queued."""
+    steps = empty_steps(spaces, count)
+    steps["step"][:] = range(first, first + count)
+    if spaces is ECHO_SPACES:
+        steps["observations"][:, 0] = steps["step"]
+    rows = np.array(live, np.int64)
+    labels = Labels("live", rows, echo(steps)[rows])
+    return StepBlock(round, attempt, worker, first, round - 1, steps, labels, np.setdiff1d(np.arange(count), rows))
+
+
+def new_lease():
+    return secrets.token_hex(16)
+
+
+def echo(queries):
+    """The expert's actions."""
+    return queries["step"].astype(np.float32)[:, None]
+
+
+def echoed_steps(blocks):
+    """The step numbers in blocks of labeled steps, in order. Each label must be its own observation."""
+    numbers = []
+    for block in blocks:
+        np.testing.assert_array_equal(block["actions"], block["observations"])
+        numbers += block["observations"][:, 0].astype(int).tolist()
+    return numbers
+
+
+def stored_steps(db, run_id, round_index=None):
+    return echoed_steps(dataset.labeled_steps(db, run_id, round_index))

@@ -1,0 +1,112 @@
+import socket
+import sqlite3
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import make_url, select, text, update
+
+from rondel_core.errors import InputError, RondelError, UnavailableError
+from rondel_db import runs, schema, tables
+from rondel_db.database import Database
+
+
+def test_migrations_build_the_declared_tables_and_end_at_head(db):
+    with db.read() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        assert compare_metadata(context, tables.metadata) == []
+        scripts = ScriptDirectory.from_config(schema.alembic_config(connection))
+        assert scripts.get_heads() == [schema.HEAD] == [context.get_current_revision()]
+
+
+def test_a_newer_schema_is_refused(db, database_url):
+    with db.write() as connection:
+        connection.execute(text(f"UPDATE {schema.VERSION_TABLE} SET version_num = '9999'"))
+    with pytest.raises(InputError, match=r"schema 9999.*Upgrade Rondel"):
+        Database(database_url)
+
+
+def test_threads_can_open_new_databases_at_once_whether_the_same_or_not(database_url, tmp_path):
+    urls = [database_url] * 4 + [f"sqlite:///{tmp_path}/{number}.db" for number in range(8)]
+    with ThreadPoolExecutor(len(urls)) as threads:
+        for opened in list(threads.map(Database, urls)):
+            with opened.read() as connection:
+                assert schema.is_current(connection)
+            opened.close()
+
+
+def test_opening_a_new_file_waits_for_whoever_is_writing_to_it(tmp_path, monkeypatch):
+    with closing(sqlite3.connect(tmp_path / "new.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        monkeypatch.setattr("time.sleep", lambda _: other.rollback())
+        with closing(Database(f"sqlite:///{tmp_path}/new.db")) as db, db.read() as connection:
+            assert connection.scalar(text("PRAGMA journal_mode")) == "wal"
+
+
+def test_a_reader_keeps_its_snapshot_and_blocks_no_writer(db, run):
+    progress = select(tables.runs.c.progress)
+    with db.read() as connection:
+        assert connection.scalar(progress) == 0
+        runs.set_progress(db, run, 0.5)
+        assert connection.scalar(progress) == 0
+    with db.read() as connection:
+        assert connection.scalar(progress) == 0.5
+
+
+def test_a_write_that_fails_leaves_nothing(db, run):
+    def write_then_fail():
+        with db.write() as connection:
+            connection.execute(update(tables.runs).values(open_round=7))
+            connection.execute(text("SELECT * FROM missing"))
+
+    with pytest.raises(UnavailableError, match="missing"):
+        write_then_fail()
+    assert runs.get(db, run).open_round == 0
+
+
+@pytest.mark.parametrize("url", ["", "run.db", "sqlite://", "sqlite:///:memory:", "sqlite://folder/run.db"])
+def test_an_unusable_url_is_refused_with_the_right_forms(url):
+    with pytest.raises(InputError, match="sqlite:///FILE"):
+        Database(url)
+
+
+def test_a_file_that_is_no_database_is_named_and_left_alone(tmp_path):
+    path = tmp_path / "notes.txt"
+    path.write_text("notes " * 100)
+    with pytest.raises(UnavailableError, match=r"notes\.txt failed: file is not a database"):
+        Database(f"sqlite:///{path}")
+    assert path.read_text() == "notes " * 100
+
+
+def failure_of(url):
+    """All that a log would show of the failure to open `url`."""
+    with pytest.raises(RondelError) as caught:
+        Database(url)
+    return "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://ada:hunter2@{address}/db",
+        "postgresql://ada@{address}/db?password=hunter2",
+        "postgresql://ada@{address}/db?Password=hunter2",
+        "postgresql://ada:x@{address}/hunter2@{address}/db",
+        "postgresql://ada:hunter2@{address}x/db",
+        "mysql://ada:hunter2@{address}/db",
+    ],
+)
+def test_no_error_shows_the_password(url):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert "hunter2" not in failure_of(url.format(address=f"127.0.0.1:{deaf.getsockname()[1]}"))
+
+
+def test_a_refusal_by_the_server_does_not_show_the_password(postgres_url):
+    shown = failure_of(make_url(postgres_url).set(password="hunter2", database="absent"))
+    assert "/absent failed" in shown
+    assert "hunter2" not in shown

@@ -1,0 +1,148 @@
+"""The token, monitoring and ports, over real gRPC and HTTP."""
+
+import socket
+from contextlib import closing
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
+from prometheus_client.parser import text_string_to_metric_families
+
+from rondel_core.config import ServiceConfig
+from rondel_core.errors import AuthError, InputError, NotFoundError, UnavailableError
+from rondel_core.status import Evaluation, RunStatus, State
+from rondel_db import reports, rounds, runs
+from rondel_proto.client import Client, Endpoint
+from rondel_proto.v1 import labeling_pb2, monitoring_pb2, training_pb2
+from rondel_services.server import require_free_ports, serving
+from rondel_services.service import Service
+from tests.builders import new_block, new_run
+
+SERVICES = [
+    service
+    for file in (labeling_pb2, monitoring_pb2, training_pb2)
+    for service in file.DESCRIPTOR.services_by_name.values()
+]
+
+
+@pytest.fixture
+def channel(addresses):
+    with grpc.insecure_channel(addresses.grpc.address, [("grpc.enable_http_proxy", 0)]) as opened:
+        yield opened
+
+
+@pytest.fixture
+def bearer(addresses):
+    return {"authorization": f"Bearer {addresses.grpc.token}"}
+
+
+def test_every_grpc_call_needs_the_token(channel):
+    for service in [*SERVICES, *reflection_pb2.DESCRIPTOR.services_by_name.values()]:
+        for method in service.methods:
+            # On the wire every call is a pair of streams, and no bytes are an empty message.
+            call = channel.stream_stream(f"/{service.full_name}/{method.name}")
+            for metadata in (), (("authorization", "Bearer wrong"),):
+                with pytest.raises(grpc.RpcError) as caught:
+                    list(call(iter([b""]), metadata=metadata, timeout=60))
+                assert caught.value.code() == grpc.StatusCode.UNAUTHENTICATED, method.full_name
+
+
+def test_the_client_explains_a_wrong_token(addresses):
+    with closing(Client(Endpoint(addresses.grpc.address, "wrong"))) as client, pytest.raises(AuthError, match="token"):
+        client.list_runs()
+
+
+def test_every_http_path_needs_the_token(addresses, http, bearer, run):
+    described = http.get("/openapi.json", headers=bearer).json()["paths"].keys()
+    assert described >= {"/healthz", "/metrics", "/api/runs", "/api/runs/{run_id}", "/api/runs/{run_id}/rounds"}
+    for template in described - {"/healthz"} | {"/", "/openapi.json"}:
+        path = template.format(run_id=run)
+        for wrong in {}, {"headers": {"authorization": "Bearer wrong"}}, {"params": {"token": "é"}}:
+            reply = http.get(path, **wrong)
+            assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer"), path
+        assert http.get(path, headers=bearer).status_code == 200
+    assert http.get(addresses.link).status_code == 200
+
+
+def test_health_checks_need_no_token(channel, http):
+    assert http.get("/healthz").json() == {"status": "ok"}
+    for name in "", *(service.full_name for service in SERVICES):
+        reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=name), timeout=60)
+        assert reply.status == health_pb2.HealthCheckResponse.SERVING
+
+
+def test_reflection_lists_and_describes_the_services(channel, bearer):
+    ask = reflection_pb2.ServerReflectionRequest
+    listed, described = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo(
+        iter([ask(list_services=""), ask(file_containing_symbol="rondel.v1.Labeling")]),
+        metadata=tuple(bearer.items()),
+        timeout=60,
+    )
+    assert {one.name for one in listed.list_services_response.service} >= {one.full_name for one in SERVICES}
+    assert labeling_pb2.DESCRIPTOR.serialized_pb in described.file_descriptor_response.file_descriptor_proto
+
+
+def test_grpc_and_http_report_what_the_database_has(db, client, http, bearer, run):
+    rounds.begin(db, run, 0, beta=1)
+    client.submit_steps(run, new_block(live=[0]))
+    as_json = http.get(f"/api/runs/{run}", headers=bearer).json()
+    assert RunStatus.model_validate(as_json) == client.get_run(run) == client.list_runs()[0] == reports.status(db, run)
+    assert http.get("/api/runs", headers=bearer).json()[0] == as_json
+    assert http.get(f"/api/runs/{run}/rounds", headers=bearer).json() == as_json["rounds"] != []
+
+
+@pytest.mark.parametrize(("run_id", "in_url"), [("nobody", "nobody"), ("a\0", "a%00")], ids=["plain", "nul"])
+def test_an_unknown_run_is_not_found(client, http, bearer, run_id, in_url):
+    assert http.get(f"/api/runs/{in_url}", headers=bearer).status_code == 404
+    with pytest.raises(NotFoundError, match="no run"):
+        client.get_run(run_id)
+
+
+def test_a_watcher_sees_each_change_until_the_run_stops(db, client, run):
+    statuses = client.watch_run(run, timeout=60)
+    assert next(statuses).progress == 0
+    client.report_progress(run, 0.5)
+    assert next(statuses).progress == 0.5
+    runs.stop(db, run, "The trainer failed.")
+    assert [(status.state, status.error) for status in statuses] == [(State.FAILED, "The trainer failed.")]
+
+
+def test_metrics_parse_and_a_hostile_name_stays_text(db, client, http, bearer):
+    name = 'x"} 1\nrondel_forged{a="\\'
+    run = new_run(db, name=name)
+    client.submit_steps(run, new_block(5, live=[0, 1]))
+    for index, score in enumerate([0.25, 0.5]):
+        rounds.begin(db, run, index, beta=0)
+        rounds.record_evaluation(db, run, index, Evaluation(episodes=6, score=score), 1, best_round=index)
+    rounds.begin(db, run, 2, beta=0)
+
+    families = text_string_to_metric_families(http.get("/metrics", headers=bearer).text)
+    samples = [sample for family in families for sample in family.samples]
+    assert "rondel_forged" not in {sample.name for sample in samples}
+    own = [sample for sample in samples if sample.labels["run"] == run]
+    states = [sample.labels for sample in own if sample.name == "rondel_state" and sample.value]
+    assert states == [{"run": run, "name": name, "state": "running"}]
+    values = {sample.name.removeprefix("rondel_"): sample.value for sample in own}
+    assert values.items() >= {"labels_total": 2, "queries_waiting": 3, "round_index": 1, "round_score": 0.5}.items()
+    assert "final_score" not in values
+
+
+@pytest.mark.parametrize("setting", ["http_port", "grpc_port"])
+def test_a_port_in_use_is_refused_by_name(db, addresses, setting):
+    port = int((addresses.http if setting == "http_port" else addresses.grpc.address).rpartition(":")[2])
+    config, message = ServiceConfig(**{setting: port}), f"port {port}.*service.{setting}"
+    with pytest.raises(InputError, match=message):
+        require_free_ports(config)
+    with pytest.raises(InputError, match=message), serving(Service(db), config):
+        pass
+
+
+def test_a_service_that_is_down_is_named_without_its_token():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        endpoint = Endpoint(f"127.0.0.1:{deaf.getsockname()[1]}", "hunter2")
+        with closing(Client(endpoint, timeout=0.2)) as client, pytest.raises(UnavailableError) as caught:
+            client.list_runs()
+    assert endpoint.address in str(caught.value)
+    assert "hunter2" not in f"{caught.value} {endpoint}"
