@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from rondel.loading import load_policy
     from rondel.measuring import check, evaluate
     from rondel.running import resume, run
+    from rondel.steering import control
     from rondel.watching import status
 
 __all__ = [
     "RondelError",
     "batched",
     "check",
+    "control",
     "evaluate",
     "export_data",
     "load_policy",
@@ -33,6 +35,7 @@ __all__ = [
 
 _MODULES = {
     "check": "measuring",
+    "control": "steering",
     "evaluate": "measuring",
     "export_data": "exporting",
     "load_policy": "loading",

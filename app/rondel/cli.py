@@ -10,8 +10,24 @@ import typer
 from typer import Argument, Option
 
 import rondel
+from rondel import cli_people
+from rondel.cli_options import (
+    Db,
+    Env,
+    Episodes,
+    Expert,
+    Folder,
+    Json,
+    Pairs,
+    Rounds,
+    Seed,
+    Target,
+    Task,
+    Where,
+    Which,
+    Workers,
+)
 from rondel_core.errors import InputError, NotFoundError, RondelError
-from rondel_core.tasks import TASKS
 
 app = typer.Typer(
     help="DAgger on Ray, gRPC and SQL. Start with: rondel run racetrack",
@@ -22,19 +38,8 @@ app = typer.Typer(
 )
 export = typer.Typer(help="Take a run's results away.", no_args_is_help=True)
 app.add_typer(export, name="export")
-
-Task = Annotated[str | None, Argument(metavar="TASK | FILE.toml", help=f"The tasks are {', '.join(TASKS)}.")]
-Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
-Env = Annotated[str | None, Option(help="A Gymnasium id, module:Id-v0 or file.py:factory.")]
-Expert = Annotated[str | None, Option(help="file.py:name, module:name, an SB3 .zip or an .onnx file.")]
-Rounds = Annotated[int | None, Option(help="Counts round 0. Default: until a score of 0.99, at most 40.")]
-Target = Annotated[float | None, Option(help="Stop once a full evaluation reaches this score.")]
-Workers = Annotated[int | None, Option(help="Rollout workers. 0 runs without Ray. Default: one per CPU, up to 8.")]
-Db = Annotated[str | None, Option(metavar="URL", help="A PostgreSQL or SQLite URL, instead of the folder's database.")]
-Pairs = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, as in train.steps=1000.")]
-Episodes = Annotated[int | None, Option(help="How many to play. Default: 40.")]
-Seed = Annotated[int | None, Option(help="The same seed and settings give the same result.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+app.add_typer(cli_people.labelers, name="labelers")
+app.add_typer(cli_people.retracting)
 
 
 @app.command()
@@ -75,24 +80,50 @@ def run(
 
 @app.command()
 def resume(
-    folder: Folder,
+    folder: Where,
     rounds: Rounds = None,
     target_score: Target = None,
     workers: Workers = None,
     db: Db = None,
     pairs: Pairs = None,
 ) -> None:
-    """Continue a run that stopped, or extend one that finished."""
-    flags = {"rounds": rounds, "target_score": target_score, "workers": workers, "db": db}
-    rondel.resume(folder, **_options(pairs, flags))
+    """Continue a run that is paused or has stopped, or extend one that finished."""
+    from rondel.watching import is_link
+
+    options = _options(pairs, {"rounds": rounds, "target_score": target_score, "workers": workers})
+    if is_link(folder) or (not options and rondel.status(folder, db=db).state == "paused"):
+        rondel.control(folder, "resume", db=db)
+        print("The run goes on.")
+    else:
+        rondel.resume(folder, **_options(pairs, {"db": db} | options))
+
+
+@app.command()
+def pause(target: Where, run: Which = None, db: Db = None) -> None:
+    """Hold a running run until `rondel resume`."""
+    rondel.control(target, "pause", run=run, db=db)
+    print("Paused.")
+
+
+@app.command()
+def close_round(target: Where, run: Which = None, db: Db = None) -> None:
+    """Train on the labels that the round has so far."""
+    print(f"Closing round {rondel.control(target, 'close_round', run=run, db=db).rounds[-1].index}.")
+
+
+@app.command()
+def stop(target: Where, run: Which = None, db: Db = None) -> None:
+    """Train on the labels so far, then finish the run."""
+    rondel.control(target, "stop", run=run, db=db)
+    print("The run is finishing.")
 
 
 @app.command()
 def status(
-    target: Annotated[str, Argument(metavar="DIR|URL", help="A run's folder, or the link that a service printed.")],
+    target: Where,
     as_json: Json = False,
     watch: Annotated[bool, Option("--watch", help="Follow the run until it stops.")] = False,
-    run: Annotated[str | None, Option(help="Which of a service's runs, by id or name. Default: the newest.")] = None,
+    run: Which = None,
     db: Db = None,
 ) -> None:
     """Show a run's state and its rounds."""

@@ -129,6 +129,13 @@ class RunFolder:
         except OSError:
             return False
 
+    def link(self, token: str | None = None) -> str | None:
+        """The run's link while it is served, with `token` or else the owner's."""
+        if self.is_abandoned() or not self._endpoints.exists():
+            return None
+        found = json.loads(self._endpoints.read_bytes())
+        return f"{found['http']}/?token={token or found['token']}&run={self.manifest().run_id}"
+
     @contextmanager
     def announcing(self, http: str, grpc: str, token: str) -> Iterator[None]:
         """Keep the endpoints in a file that only the user can read."""

@@ -58,7 +58,7 @@ def evaluate(
             )
         with closing(problem.fleet(config.evaluation.envs)) as fleet:
             seeds, yardstick = _seeds(config), None
-            if stored.random_return is not None and not arguments.lacks(config, "expert"):
+            if stored.random_return is not None and problem.expert and not arguments.lacks(config, "expert"):
                 yardstick = Yardstick(play(fleet, problem.load_expert().act, seeds), stored.random_return)
             return summarise(play(fleet, player.act, seeds), yardstick)
 

@@ -5,6 +5,7 @@ Heavy modules are imported late, so that they load while Ray starts.
 
 import os
 import secrets
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from rondel.folder import Manifest, RunFolder
 from rondel_core import settings
 from rondel_core.config import RunConfig
 from rondel_core.errors import InputError
-from rondel_core.status import RunStatus, State
+from rondel_core.status import RunStatus
 from rondel_workers.embedded_ray import embedded_ray
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from rondel_db.database import Database
     from rondel_services.pool import Pool
     from rondel_workers.assignment import Assignment
+
+_LINGER_SECONDS = 2
 
 
 class Result(RunStatus):
@@ -73,9 +76,8 @@ def run(
         folder.require_unused()
         database = shared or stack.enter_context(closing(Database(own_database(folder))))
         run_id, problem = secrets.token_hex(6), ready.problem
-        runs.create(
-            database, run_id, folder.path.resolve().name, config, problem.spaces.to_json(), problem.fingerprint()
-        )
+        described = (problem.spaces.to_json(), problem.fingerprint(), problem.fps)
+        runs.create(database, run_id, folder.path.resolve().name, config, *described)
         folder.write_manifest(Manifest(run_id=run_id, database=shared and recorded(shared.url)))
         return _carry_out(ready, database, run_id, folder, quiet)
 
@@ -95,13 +97,15 @@ def resume(
     """
     from rondel.storage import opened
     from rondel.view import View
-    from rondel_db import reports, runs
+    from rondel_db import control, reports, runs
 
     home, arguments = RunFolder(folder), Arguments.of({"env": env, "expert": expert, **options})
     with opened(home, db) as (database, run_id), home.owned():
         stored = runs.get(database, run_id)
         config = settings.revise(stored.config, arguments.values)
-        if config == stored.config and (status := reports.status(database, run_id)).state == State.FINISHED:
+        status = reports.status(database, run_id)
+        done = status.target_reached or len(status.rounds) >= config.max_rounds
+        if config == stored.config and status.final and done and not control.owes_training(database, run_id):
             stopped_early = config.target_score and status.target_reached
             more = "a higher --target-score" if stopped_early else f"--rounds with more than {len(status.rounds)}"
             View(quiet).note(f"This run has finished. To go on, give {more}.")
@@ -126,6 +130,11 @@ def _prepared(config: RunConfig, arguments: Arguments) -> Iterator[_Ready]:
         stack.enter_context(private_randomness())
         problem = Problem.inspect(config, **arguments.callables)
         problem.try_out()
+        if config.mode != "scripted":
+            from rondel_core.controls import controls_for
+
+            controls_for(problem.spaces.action, config.people.controls, problem.fps)
+            problem = problem.with_camera()
         from rondel_services.server import require_free_ports
 
         require_free_ports(config.service)
@@ -142,6 +151,7 @@ def _prepared(config: RunConfig, arguments: Arguments) -> Iterator[_Ready]:
 
 
 def _carry_out(ready: _Ready, database: "Database", run_id: str, folder: RunFolder, quiet: bool) -> Result:
+    from rondel.pictures import pictures_of
     from rondel.storage import copy_policies
     from rondel.view import View
     from rondel_db import reports
@@ -150,16 +160,17 @@ def _carry_out(ready: _Ready, database: "Database", run_id: str, folder: RunFold
     from rondel_services.service import Service
     from rondel_workers.assignment import Assignment
 
-    service, view = Service(database), View(quiet)
+    view, by_people = View(quiet), ready.config.mode != "scripted"
     status = partial(reports.status, database, run_id)
     with (
-        serving(service, ready.config.service) as addresses,
+        pictures_of(run_id, ready.config.seed, lambda: ready.problem) as pictures,
+        serving(service := Service(database, pictures), ready.config.service) as addresses,
         folder.announcing(addresses.http, addresses.grpc.address, addresses.grpc.token),
     ):
         assignment = Assignment(run_id, addresses.grpc, ready.config, ready.problem, str(folder.path))
         try:
             with (
-                view.following(status, f"Folder {folder}", f"Watch  {addresses.link}&run={run_id}"),
+                view.following(status, f"Folder {folder}", f"{'Teach' if by_people else 'Watch'}  {folder.link()}"),
                 owning(database, run_id),
                 ready.make_pool(assignment) as pool,
             ):
@@ -168,12 +179,17 @@ def _carry_out(ready: _Ready, database: "Database", run_id: str, folder: RunFold
             view.note(f"Every acknowledged label is stored. Continue with: rondel resume {folder}")
             raise
         # Still serving, so that whoever watches by the link has time to see the run finish.
-        return _wrap_up(status(), folder, view)
+        result = _wrap_up(status(), folder, view)
+        time.sleep(_LINGER_SECONDS if by_people else 0)
+        return result
 
 
 def _wrap_up(status: RunStatus, folder: RunFolder, view: "View") -> Result:
     from rondel.curve import save_curve
 
-    save_curve(status, folder.curve)
-    view.farewell(status, folder)
+    if status.best_round is None:
+        view.summary(status)
+    else:
+        save_curve(status, folder.curve)
+        view.farewell(status, folder)
     return Result(folder=folder.path, **dict(status))

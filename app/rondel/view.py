@@ -113,7 +113,7 @@ class View:
         state = f"{status.state.capitalize()}{f' while {_activity(status)}' if status.phase else ''}"
         if status.state.live:
             state = f"{status.state.capitalize()}: {_activity(status)}, {status.progress:.0%} done"
-        waiting = f", {status.waiting:,} queries waiting" if status.waiting else ""
+        waiting = f", {status.waiting:,} states waiting" if status.waiting else ""
         self.note(f"\n{state}. {status.labels:,} labels{waiting}.", "bold")
         if status.error:
             self.note(status.error, "red")
@@ -160,15 +160,15 @@ class View:
                 (done or threading.Event()).wait(_REFRESH_SECONDS)
 
     def _catch_up(self, status: RunStatus) -> None:
-        if status.expert_return is None or status.random_return is None:
+        if status.random_return is None:
             return
         if self._rows_shown is None:
-            self.note(
-                f"The expert's return is {number(status.expert_return)}. "
-                f"Random actions get {number(status.random_return)}."
-            )
-            if status.expert_return <= status.random_return:
+            expert = "" if status.expert_return is None else f"The expert's return is {number(status.expert_return)}. "
+            self.note(f"{expert}Random actions get {number(status.random_return)}.")
+            if status.expert_return is not None and status.expert_return <= status.random_return:
                 self.note("The expert is no better than random actions, so there is no score.", "yellow")
+            if status.state.live and status.mode != "scripted":
+                self.note("Open the link in a browser to teach.", "cyan")
             self.note("\n" + " ".join(name.rjust(width) for name, width in _WIDTHS.items()), "bold")
             self._rows_shown = 0
         for done in status.rounds[self._rows_shown :]:
@@ -178,6 +178,8 @@ class View:
 
 
 def _activity(status: RunStatus) -> str:
+    if status.state == State.PAUSED and status.rounds:
+        return f"paused in round {status.rounds[-1].index}"
     if status.phase in (Phase.COLLECT, Phase.TRAIN, Phase.EVALUATE) and status.rounds:
         return f"{_PHASES[status.phase]} round {status.rounds[-1].index}"
     return _PHASES[status.phase] if status.phase else ""

@@ -4,20 +4,13 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import TypeAlias, TypeVar
-from urllib.parse import parse_qs, quote, urlsplit
-
-from pydantic import TypeAdapter, ValidationError
+from typing import TypeAlias
 
 from rondel.folder import RunFolder
-from rondel_core.errors import AuthError, InputError, NotFoundError, UnavailableError
 from rondel_core.status import RunStatus, State
 
 StatusSource: TypeAlias = Callable[[], RunStatus]
-T = TypeVar("T")
 
-_TIMEOUT_SECONDS = 10
 _POLL_SECONDS = 0.25
 
 
@@ -25,6 +18,10 @@ def status(target: str | os.PathLike[str], *, run: str | None = None, db: str | 
     """`target` is a run's folder, or the link that a service printed. `run` picks one there by id or name."""
     with status_source(target, run, db) as read:
         return read()
+
+
+def is_link(target: str | os.PathLike[str]) -> bool:
+    return "://" in os.fspath(target)
 
 
 def changes(read: StatusSource) -> Iterator[RunStatus]:
@@ -38,9 +35,11 @@ def changes(read: StatusSource) -> Iterator[RunStatus]:
 
 @contextmanager
 def status_source(target: str | os.PathLike[str], run: str | None, db: str | None) -> Iterator[StatusSource]:
-    if "://" in os.fspath(target):
-        with _from_service(os.fspath(target), run) as read:
-            yield read
+    if is_link(target):
+        from rondel.remote import remote_run
+
+        with remote_run(os.fspath(target), run) as remote:
+            yield remote.status
         return
 
     from rondel.storage import opened
@@ -57,39 +56,3 @@ def status_source(target: str | os.PathLike[str], run: str | None, db: str | Non
             return found
 
         yield read_folder
-
-
-@contextmanager
-def _from_service(link: str, run: str | None) -> Iterator[StatusSource]:
-    import httpx
-
-    try:
-        parts = urlsplit(link)
-        base = httpx.URL(f"{parts.scheme}://{parts.netloc}")
-    except (ValueError, httpx.InvalidURL) as error:
-        raise InputError(f"That is not a valid link: {error}.") from None
-    token = parse_qs(parts.query).get("token", [os.environ.get("RONDEL_TOKEN", "")])[0]
-    if not (token and token.isascii() and token.isprintable()):
-        raise AuthError("The link has no token. Use the whole link that the run printed, or set RONDEL_TOKEN.")
-    headers = {"Authorization": f"Bearer {token}"}
-    # A proxy set in the environment would see the token.
-    with httpx.Client(base_url=base, headers=headers, timeout=_TIMEOUT_SECONDS, trust_env=False) as client:
-
-        def get(path: str, shape: TypeAdapter[T]) -> T:
-            try:
-                reply = client.get(path)
-                if reply.status_code == httpx.codes.UNAUTHORIZED:
-                    raise AuthError(f"The service at {base} refused the token. Each start makes a new one.")
-                return shape.validate_json(reply.raise_for_status().content)
-            except httpx.TransportError as error:
-                raise UnavailableError(
-                    f"The service at {base} did not answer: {error}. If the run has ended, name its folder."
-                ) from None
-            except (httpx.HTTPStatusError, ValidationError):
-                raise UnavailableError(f"{base} did not give a run's status. Is it a Rondel service?") from None
-
-        found = [one for one in get("/api/runs", TypeAdapter(list[RunStatus])) if run in (None, one.id, one.name)]
-        if not found:
-            raise NotFoundError(f"The service at {base} has no run{f' {run!r}' if run else 's'}.")
-        run_id = parse_qs(parts.query).get("run", [found[0].id])[0] if run is None else found[0].id
-        yield partial(get, f"/api/runs/{quote(run_id, safe='')}", TypeAdapter(RunStatus))

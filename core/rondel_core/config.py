@@ -4,18 +4,30 @@ import math
 import os
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from rondel_core.beta import beta_at, parse_beta
 from rondel_core.status import Mode
+from rondel_core.tasks import TASKS
 
 HUMAN = "human"
 """The `expert` of a run that people teach."""
 
-DEFAULT_MAX_ROUNDS = 40
+DEFAULT_MAX_ROUNDS = 60
 DEFAULT_TARGET_SCORE = 0.99
 _MAX_DEFAULT_WORKERS = 8
-_STEPS_PER_ENV = 250
+_STEPS_PER_ENV = 500
+_MIN_TRAIN_STEPS = 200
+_PASSES = 8
 _MAX_DEFAULT_ENVS = 64
 _MAX_CLAIM = 4096
 _PEOPLES_TARGET_SCORE = 0.9
@@ -25,9 +37,10 @@ Port = Annotated[int, Field(ge=0, le=65535)]
 Cpus = Annotated[float, Field(ge=0.001, le=1024)]
 
 
-def default_workers() -> int:
+def default_workers(labels_per_round: int) -> int:
+    """More than a round can keep busy would only cut its episodes into short pieces, which costs labels."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cpus, _MAX_DEFAULT_WORKERS)
+    return min(cpus, max(labels_per_round // _STEPS_PER_ENV, 2), _MAX_DEFAULT_WORKERS)
 
 
 class Section(BaseModel):
@@ -43,7 +56,7 @@ class Section(BaseModel):
 
 class PolicyConfig(Section):
     kind: Literal["mlp"] = "mlp"
-    hidden: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field((128, 128), max_length=32)
+    hidden: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field((96, 96, 96, 96), max_length=32)
     """The width of each hidden layer."""
     members: int = Field(1, ge=1, le=16)
     """Networks to train. The first acts, and where they disagree the learner is unsure."""
@@ -53,17 +66,20 @@ class TrainConfig(Section):
     steps: int | None = Field(None, ge=1, le=100_000_000)
     """Gradient steps in a round. By default it follows `labels_per_round`."""
     batch_size: int = Field(256, ge=1, le=65_536)
-    learning_rate: float = Field(8e-3, gt=0, le=1)
+    learning_rate: float = Field(1e-2, gt=0, le=1)
     """The peak of a schedule that warms up and decays in every round."""
     memory_mb: int = Field(2048, ge=1)
     """Past this size the aggregate is kept in memory-mapped files."""
     cpus: Cpus = 0.5
     """What the trainer reserves from Ray. Rounded up, it is also its thread count."""
 
+    def steps_for(self, new_labels: int) -> int:
+        return self.steps or max(_MIN_TRAIN_STEPS, _PASSES * new_labels // self.batch_size)
+
 
 class RolloutConfig(Section):
     envs: int | None = Field(None, ge=1, le=1024)
-    """Environments per worker. By default each makes about 250 steps a round."""
+    """Environments per worker. By default each makes about 500 steps a round."""
     cpus: Cpus = 0.25
     """What each rollout worker reserves from Ray. Phases take turns, so workers can share cores."""
 
@@ -138,14 +154,14 @@ class RunConfig(Section):
     expert: str
     rounds: int | None = Field(None, ge=1, le=100_000)
     """Counts round 0. Without it, the run goes on until the learner matches the expert."""
-    labels_per_round: int = Field(2000, ge=1, le=100_000_000)
+    labels_per_round: int = Field(1000, ge=1, le=100_000_000)
     demonstration_labels: int | None = Field(None, ge=1, le=100_000_000)
     """Round 0's labels, if not as many as in other rounds."""
     beta: Annotated[float | str, BeforeValidator(parse_beta)] = "first"
     noise: float = Field(0, ge=0, le=1)
     """On the executed action only: a deviation in half-ranges, or the chance of a random choice."""
     target_score: float | None = Field(None, gt=0, le=10)
-    workers: int = Field(default_factory=default_workers, ge=0, le=10_000)
+    workers: int = Field(default_factory=lambda known: default_workers(known["labels_per_round"]), ge=0, le=10_000)
     """Rollout workers. 0 runs every worker in this process, without Ray."""
     seed: int = Field(0, ge=0, lt=2**63)
     out: str | None = Field(None, exclude=True)
@@ -177,6 +193,14 @@ class RunConfig(Section):
     def mode(self) -> Mode:
         return self.people.mode if self.expert == HUMAN else "scripted"
 
+    @property
+    def scripted_expert(self) -> str | None:
+        """The yardstick. When people teach, only a built-in task has one."""
+        if self.expert != HUMAN:
+            return self.expert
+        task = TASKS.get(self.task or "")
+        return task.expert if task and task.env == self.env else None
+
     def quota(self, round_index: int) -> int:
         return (None if round_index else self.demonstration_labels) or self.labels_per_round
 
@@ -197,6 +221,10 @@ class RunConfig(Section):
     @property
     def rollout_workers(self) -> int:
         return max(self.workers, 1)
+
+    @property
+    def expert_workers(self) -> int:
+        return self.labeling.workers if self.mode == "scripted" else 0
 
     @property
     def envs_per_worker(self) -> int:

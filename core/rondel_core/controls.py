@@ -1,7 +1,6 @@
 """How a person gives an action in any space: the controls, their names and their keys."""
 
 from collections.abc import Sequence
-from itertools import zip_longest
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary
@@ -35,12 +34,11 @@ def controls_for(space: Leaf, named: Sequence[ControlConfig], fps: float) -> Con
     count = int(space.n) if isinstance(space, Discrete) else len(low)
     _check(space, named, count)
     spare = _DIGITS if isinstance(space, Discrete | MultiBinary) else _PAIRS
-    bound = [(one.name, one.keys) for one in named] or [
-        (f"action {index + (low[0] if isinstance(space, Discrete) else 0)}", keys)
-        for index, keys in zip_longest(range(count), spare[:count], fillvalue=())
-    ]
+    first = int(space.start) if isinstance(space, Discrete) else 0
+    numbered = [(f"action {first + i}", spare[i] if i < len(spare) else ()) for i in range(count)]
+    bound = [(one.name, one.keys) for one in named] or numbered
     if isinstance(space, Discrete):
-        options = [Option(name=name, value=int(low[0]) + i, keys=keys) for i, (name, keys) in enumerate(bound)]
+        options = [Option(name=name, value=first + i, keys=keys) for i, (name, keys) in enumerate(bound)]
         return Controls(options=tuple(options), fps=fps)
     whole = not np.issubdtype(space.dtype, np.floating)
     axes = [
@@ -52,7 +50,9 @@ def controls_for(space: Leaf, named: Sequence[ControlConfig], fps: float) -> Con
 
 def _check(space: Leaf, named: Sequence[ControlConfig], count: int) -> None:
     if count > MAX_CONTROLS:
-        raise InputError(f"The action space {space} would need {count:,} controls, and people get up to {MAX_CONTROLS}.")
+        raise InputError(
+            f"The action space {space} would need {count:,} controls, and people get up to {MAX_CONTROLS}."
+        )
     if named and len(named) != count:
         raise InputError(f"people.controls names {len(named)} controls, but the action space {space} has {count}.")
     keys = [key for one in named for key in one.keys]

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rondel_core.config import HUMAN, RunConfig
+from rondel_core.config import RunConfig
 from rondel_core.environments import Env, EnvSource, time_limit
 from rondel_core.errors import InputError, RondelError, blaming
 from rondel_core.experts.base import Expert
@@ -16,7 +16,6 @@ from rondel_core.experts.loading import load_expert
 from rondel_core.fleet import Fleet, random_actor
 from rondel_core.frames import jpeg
 from rondel_core.spaces import Spaces
-from rondel_core.tasks import TASKS
 
 _DEFAULT_FPS = 10
 
@@ -50,7 +49,7 @@ class Problem:
             made_with = sample.unwrapped.spec.kwargs if sample.unwrapped.spec else {}
             arguments = {k: v for k, v in made_with.items() if isinstance(v, bool | int | float | str)}
             fps = float(sample.metadata.get("render_fps") or _DEFAULT_FPS)
-            return cls(source, expert or _scripted_expert(config), spaces, time_limit(sample), arguments, fps)
+            return cls(source, expert or config.scripted_expert, spaces, time_limit(sample), arguments, fps)
 
     def with_camera(self) -> Self:
         """Find out whether the environment can give pictures here, by asking for one."""
@@ -86,10 +85,3 @@ class Problem:
         described = {f"the argument {name}": value for name, value in self.arguments.items()}
         described |= {f"the {name} space": space for name, space in self.spaces.to_json().items()}
         return {name: str(value) for name, value in (described | {"the time limit": self.time_limit}).items()}
-
-
-def _scripted_expert(config: RunConfig) -> str | None:
-    if config.expert != HUMAN:
-        return config.expert
-    task = TASKS.get(config.task or "")
-    return task.expert if task and task.env == config.env else None

@@ -18,10 +18,12 @@ class Yardstick:
     random: float
 
     def scores(self, returns: Sequence[float]) -> Array | None:
-        """A score per episode, whose mean is the score. None if the expert does not beat random actions.
+        """A score per episode, whose mean is the score. None without an expert that beats random actions.
 
         Each is paired with the expert's episode on the same seed, so an easy or hard start cancels.
         """
+        if not self.expert:
+            return None
         expert = np.array(self.expert[: len(returns)])
         span = expert.mean() - self.random
         return 1 + (np.array(returns) - expert) / span if span > 0 else None

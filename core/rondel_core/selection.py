@@ -31,13 +31,17 @@ class Selector:
         self._known = torch.zeros(0, policy.encoder.size) if labeled is None else self._features(labeled)
         self._recent: deque[float] = deque(maxlen=max(_WINDOW, round(10 / config.rate)))
 
-    def pick(self, observations: Columns) -> tuple[Array, Array]:
-        """For each row: whether to ask about it, and how urgently. Those picked count as asked."""
+    def pick(self, observations: Columns, record: bool = True) -> tuple[Array, Array]:
+        """For each row: whether to ask about it, and how urgently. Those picked count as asked.
+
+        Without `record`, the scores are held against the threshold and do not move it.
+        """
         features = self._features(observations)
         gaps = _gaps(features, self._known)
         scores = np.where(gaps > self._config.spacing + _ROUNDING, self._scores(observations, gaps), -np.inf)
-        self._recent.extend(scores.tolist())
-        ranks = (np.array(self._recent) >= scores[:, None]).sum(1)
+        if record:
+            self._recent.extend(scores.tolist())
+        ranks = 1 + (np.array(self._recent) > scores[:, None]).sum(1)
         picked = np.isfinite(scores) & (ranks <= self._config.rate * len(self._recent))
         before = len(self._known)
         for row in np.flatnonzero(picked):

@@ -26,7 +26,16 @@ _MEMBERS = 4
 
 # What a resumed run may change: how long it goes on and where it runs, but not what its labels mean.
 _RESUMABLE = ("rounds", "target_score", "workers", "labels_per_round", "demonstration_labels", "beta", "noise")
-_RESUMABLE_SECTIONS = ("train.", "rollout.", "labeling.", "selection.", "people.", "budget.", "service.", "evaluation.envs")
+_RESUMABLE_SECTIONS = (
+    "train.",
+    "rollout.",
+    "labeling.",
+    "selection.",
+    "people.",
+    "budget.",
+    "service.",
+    "evaluation.envs",
+)
 
 
 def flatten(values: Mapping[str, Any]) -> Settings:
@@ -97,7 +106,8 @@ def build(settings: Settings) -> RunConfig:
     try:
         config = RunConfig.model_validate(_nest(settings))
     except ValidationError as error:
-        raise InputError(" ".join(dict.fromkeys(map(_explain, error.errors())))) from None
+        faults = (fault for fault in error.errors() if fault["type"] != "default_factory_not_called")
+        raise InputError(" ".join(dict.fromkeys(map(_explain, faults)))) from None
     places = {"env": references.absolute(config.env), "expert": references.absolute(config.expert)}
     return config.model_copy(update=places)
 

@@ -14,7 +14,7 @@ def of_run(db: Database, run_id: str) -> Activity:
         .group_by(blocks.c.worker)
         .order_by(blocks.c.worker)
     )
-    sums = (func.sum(column) for column in (labels.c.size, labels.c.used, labels.c.seconds))
+    sums = (func.sum(labels.c.size), func.sum(labels.c.used), func.sum(labels.c.seconds))
     by_labeler = (
         select(labels.c.labeler, *sums, db.now - func.max(labels.c.created_at))
         .filter_by(run_id=run_id)

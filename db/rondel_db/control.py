@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select, update
 from rondel_core.config import BudgetConfig
 from rondel_core.errors import ConflictError
 from rondel_core.people import Command
-from rondel_core.status import Phase, State
+from rondel_core.status import Phase
 from rondel_db.database import Database
 from rondel_db.labels import in_force
 from rondel_db.runs import locked
@@ -61,8 +61,6 @@ def command(db: Database, run_id: str, wanted: Command) -> None:
     """Record a command for the coordinator to follow. Giving it twice is the same as once."""
     with locked(db, run_id) as (connection, _):
         run = connection.execute(select(runs, db.now.label("now")).where(runs.c.id == run_id)).one()
-        if run.state != State.RUNNING:
-            raise ConflictError(f"The run is {run.state}. `rondel resume` starts it again.")
         values: dict[str, Any]
         match wanted:
             case Command.PAUSE:
@@ -74,7 +72,7 @@ def command(db: Database, run_id: str, wanted: Command) -> None:
             case Command.CLOSE_ROUND:
                 if run.phase != Phase.COLLECT:
                     raise ConflictError("No round is collecting just now.")
-                if not (_labeled(connection, run_id, run.open_round) or is_stale(connection, run_id)):
+                if not _owes_training(connection, run_id):
                     raise ConflictError("The round has no labels yet, so there is nothing to train on.")
                 values = {"closing": True}
             case Command.STOP:
@@ -82,8 +80,15 @@ def command(db: Database, run_id: str, wanted: Command) -> None:
         connection.execute(update(runs).filter_by(id=run_id).values(values))
 
 
-def is_stale(connection: Connection, run_id: str) -> bool:
-    """Whether labels have been retracted or restored since the last round was sealed."""
+def owes_training(db: Database, run_id: str) -> bool:
+    """Whether labels have come, been retracted or been restored since the last round was sealed."""
+    with db.read() as connection:
+        return _owes_training(connection, run_id)
+
+
+def _owes_training(connection: Connection, run_id: str) -> bool:
+    if _labeled(connection, run_id, connection.execute(select(runs.c.open_round).filter_by(id=run_id)).scalar_one()):
+        return True
     latest = select(rounds.c.retractions).filter_by(run_id=run_id).where(rounds.c.retractions.is_not(None))
     sealed_under = connection.scalar(latest.order_by(rounds.c.round.desc()).limit(1))
     if sealed_under is None:

@@ -148,7 +148,9 @@ def undo(db: Database, run_id: str, labeler: str, answered: str, lease: str, sec
                 if unpack(other.data)["rows"] == rows:
                     connection.execute(delete(queries).filter_by(id=other.id))
             held = {"labeler": labeler, "lease": lease, "expires_at": db.now + seconds}
-            _add_queries(connection, {"rows": rows, "first": before["actions"]}, run_id=run_id, block_id=old.block_id, **held)
+            _add_queries(
+                connection, {"rows": rows, "first": before["actions"]}, run_id=run_id, block_id=old.block_id, **held
+            )
     return _claim(db, old.block_id, rows, lease, seconds)
 
 

@@ -7,10 +7,10 @@ from sqlalchemy import Connection, func, select
 
 from rondel_core.config import RunConfig
 from rondel_core.status import Phase, RoundStatus, RunStatus, Seconds, State
+from rondel_db.control import waiting
 from rondel_db.database import Database
-from rondel_db.queue import waiting
 from rondel_db.runs import no_such_run
-from rondel_db.tables import labels, rounds, runs
+from rondel_db.tables import blocks, labels, rounds, runs
 
 SILENT_SECONDS = 15
 """A running run whose coordinator has not been heard for this long is shown as interrupted."""
@@ -35,30 +35,30 @@ def all_statuses(db: Database) -> list[RunStatus]:
 
 def _status(connection: Connection, run: Any) -> RunStatus:
     config = RunConfig.model_validate(run.config)
-    by_round = select(labels.c.round, func.sum(labels.c.size)).filter_by(run_id=run.id).group_by(labels.c.round)
+    by_round = select(labels.c.round, func.sum(labels.c.used)).filter_by(run_id=run.id).group_by(labels.c.round)
     added: dict[int, int] = dict(connection.execute(by_round).all())
-
-    state, progress = State(run.state), run.progress
-    if state == State.RUNNING and run.now - run.heartbeat_at > SILENT_SECONDS:
-        state = State.INTERRUPTED
-    if run.phase == Phase.COLLECT:
-        progress = min(added.get(run.open_round, 0) / config.labels_per_round, 1)
+    efforts = {} if config.mode == "scripted" else _efforts(connection, run.id, config)
 
     shown, total = [], 0
     for row in connection.execute(select(rounds).filter_by(run_id=run.id).order_by(rounds.c.round)):
         total += added.get(row.round, 0)
+        seconds = Seconds(collect=row.collect_seconds, train=row.train_seconds, evaluate=row.evaluate_seconds)
         shown.append(
             RoundStatus(
                 **(row.evaluation or {}),
+                **efforts.get(row.round, {}),
                 index=row.round,
                 beta=row.beta,
                 labels=added.get(row.round, 0),
                 total_labels=total,
                 loss=row.loss,
                 novel_fraction=row.novel_fraction,
-                seconds=Seconds(collect=row.collect_seconds, train=row.train_seconds, evaluate=row.evaluate_seconds),
+                seconds=seconds,
             )
         )
+
+    state, quota = _state(run, config), config.quota(max(len(shown) - 1, 0))
+    stations = state == State.WAITING and config.is_live(run.open_round)
     return RunStatus(
         id=run.id,
         name=run.name,
@@ -66,10 +66,18 @@ def _status(connection: Connection, run: Any) -> RunStatus:
         expert=config.expert,
         state=state,
         phase=run.phase,
-        progress=progress,
+        progress=min(added.get(run.open_round, 0) / quota, 1) if run.phase == Phase.COLLECT else run.progress,
         error=run.error,
         labels=sum(added.values()),
-        waiting=waiting(connection, run.id),
+        waiting=waiting(connection, run.id) + stations * config.rollout_workers * config.envs_per_worker,
+        mode=config.mode,
+        labels_per_round=quota,
+        closes_in=max(round(run.closes_at - (run.paused_at or run.now)), 0) if run.closes_at and state.live else None,
+        stopping=run.stopping and state.live,
+        human_seconds=sum(effort["human_seconds"] for effort in efforts.values()),
+        budget_labels=config.budget.labels,
+        budget_minutes=config.budget.minutes,
+        incidents=run.incidents or (),
         max_rounds=config.max_rounds,
         target_score=config.stop_score,
         target_reached=run.target_reached,
@@ -79,3 +87,25 @@ def _status(connection: Connection, run: Any) -> RunStatus:
         final=run.final,
         rounds=tuple(shown),
     )
+
+
+def _state(run: Any, config: RunConfig) -> State:
+    if run.state != State.RUNNING:
+        return State(run.state)
+    if run.now - run.heartbeat_at > SILENT_SECONDS:
+        return State.INTERRUPTED
+    if run.paused_at is not None and not run.stopping:
+        return State.PAUSED
+    return State.WAITING if run.phase == Phase.COLLECT and config.mode != "scripted" else State.RUNNING
+
+
+def _efforts(connection: Connection, run_id: str, config: RunConfig) -> dict[int, dict[str, Any]]:
+    """By round: people's time, and Fleet-DAgger's return on it, with that time in minutes."""
+    rewards = select(blocks.c.round, func.sum(blocks.c.reward)).filter_by(run_id=run_id).group_by(blocks.c.round)
+    reward: dict[int, float] = dict(connection.execute(rewards).all())
+    people = select(labels.c.round, func.sum(labels.c.seconds), func.count(labels.c.labeler.distinct()))
+    envs = config.rollout_workers * config.envs_per_worker
+    return {
+        index: {"human_seconds": seconds, "return_on_effort": count / envs * reward.get(index, 0) / (1 + seconds / 60)}
+        for index, seconds, count in connection.execute(people.filter_by(run_id=run_id).group_by(labels.c.round))
+    }

@@ -2,31 +2,60 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, Table, insert, select, update
+from sqlalchemy import Connection, Table, delete, func, insert, select, update
 
 from rondel_core.errors import ConflictError, NotFoundError
-from rondel_core.records import Checkpoint
+from rondel_core.records import Checkpoint, TrainOrder
 from rondel_core.status import Evaluation, Phase
 from rondel_db.database import Database
+from rondel_db.labels import in_force
 from rondel_db.runs import locked
-from rondel_db.tables import checkpoints, rounds, runs
+from rondel_db.tables import checkpoints, labels, queries, rounds, runs
 
 
-def begin(db: Database, run_id: str, index: int, beta: float) -> None:
+def begin(db: Database, run_id: str, index: int, beta: float, minutes: float | None = None) -> None:
+    """Open the round for labels. With `minutes`, it gets a deadline."""
     with locked(db, run_id) as (connection, _):
         if not _exists(connection, rounds, run_id, index):
             seconds = {"collect_seconds": 0, "train_seconds": 0, "evaluate_seconds": 0}
             connection.execute(insert(rounds), {"run_id": run_id, "round": index, "beta": beta, **seconds})
         _set_round(connection, run_id, index, beta=beta)
-        _set_run(connection, run_id, phase=Phase.COLLECT)
+        _set_run(connection, run_id, phase=Phase.COLLECT, closes_at=db.now + 60 * minutes if minutes else None)
 
 
 def seal(db: Database, run_id: str, index: int, seconds: float) -> None:
     """Close the round's training set. A label that commits after this joins the next round."""
     with locked(db, run_id) as (connection, run):
         if run.open_round == index:
-            _set_round(connection, run_id, index, collect_seconds=seconds)
+            if connection.scalar(select(func.max(labels.c.used)).filter_by(run_id=run_id)) == 0:
+                raise ConflictError("Every label is retracted, so there is nothing to train on. Restore some.")
+            now, before = in_force(connection, run_id), _train_order(connection, run_id, index - 1).retractions
+            tainted = any(one.trained and one.id not in before for one in now)
+            sealed = {"retractions": [one.id for one in now], "from_scratch": tainted}
+            _set_round(connection, run_id, index, collect_seconds=seconds, **sealed)
             _set_run(connection, run_id, open_round=index + 1, phase=Phase.TRAIN, progress=0)
+            _close(db, connection, run_id)
+
+
+def abandon(db: Database, run_id: str, index: int) -> None:
+    """Forget a round that was begun and gave nothing to train on. Its steps stay."""
+    with locked(db, run_id) as (connection, _):
+        connection.execute(delete(rounds).filter_by(run_id=run_id, round=index))
+        _set_run(connection, run_id, phase=Phase.FINAL)
+        _close(db, connection, run_id)
+
+
+def train_order(db: Database, run_id: str, index: int) -> TrainOrder:
+    """What a sealed round trains on."""
+    with db.read() as connection:
+        return _train_order(connection, run_id, index)
+
+
+def first_untainted(db: Database, run_id: str, before: int) -> int:
+    """The latest round, before `before`, that was trained from scratch to be rid of retracted labels; else 0."""
+    latest = select(func.max(rounds.c.round)).filter_by(run_id=run_id, from_scratch=True)
+    with db.read() as connection:
+        return connection.scalar(latest.where(rounds.c.round < before)) or 0
 
 
 def put_checkpoint(db: Database, run_id: str, checkpoint: Checkpoint) -> None:
@@ -61,6 +90,17 @@ def record_evaluation(
         total = rounds.c.evaluate_seconds + seconds
         _set_round(connection, run_id, index, evaluation=evaluation.model_dump(), evaluate_seconds=total)
         _set_run(connection, run_id, best_round=best_round)
+
+
+def _close(db: Database, connection: Connection, run_id: str) -> None:
+    """Queries that nobody holds are withdrawn, since the next policy will visit states that matter more."""
+    _set_run(connection, run_id, closing=False, closes_at=None)
+    connection.execute(delete(queries).filter_by(run_id=run_id).where(queries.c.expires_at <= db.now))
+
+
+def _train_order(connection: Connection, run_id: str, index: int) -> TrainOrder:
+    row = connection.execute(select(rounds).filter_by(run_id=run_id, round=index)).first()
+    return TrainOrder(index, tuple(row.retractions or ()), bool(row.from_scratch)) if row else TrainOrder(index)
 
 
 def _exists(connection: Connection, table: Table, run_id: str, index: int) -> bool:

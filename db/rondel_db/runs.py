@@ -13,6 +13,7 @@ from rondel_core.status import Evaluation, Phase, State
 from rondel_db.database import Database
 from rondel_db.tables import queries, runs
 
+_INCIDENTS_KEPT = 20
 _LOCK = select(runs.c.attempt, runs.c.open_round).where(runs.c.id == bindparam("id")).with_for_update()
 
 
@@ -23,6 +24,7 @@ class Run:
     spaces: Mapping[str, Any]
     """As `Spaces.to_json` gives them."""
     fingerprint: Mapping[str, str]
+    fps: float
     open_round: int
     expert_returns: list[float] | None
     random_return: float | None
@@ -53,12 +55,13 @@ def create(
     config: RunConfig,
     spaces: Mapping[str, Any],
     fingerprint: Mapping[str, str],
+    fps: float,
 ) -> None:
     with db.write() as connection:
         connection.execute(
             insert(runs).values(
                 id=run_id,
-                name=_storable(name),
+                name=storable(name),
                 created_at=db.now,
                 heartbeat_at=db.now,
                 state=State.RUNNING,
@@ -66,6 +69,9 @@ def create(
                 progress=0,
                 attempt=-1,
                 open_round=0,
+                stopping=False,
+                closing=False,
+                fps=fps,
                 target_reached=False,
                 config=config.model_dump(mode="json"),
                 spaces=spaces,
@@ -80,7 +86,9 @@ def get(db: Database, run_id: str) -> Run:
     if row is None:
         raise no_such_run(run_id)
     config = RunConfig.model_validate(row.config)
-    return Run(row.id, config, row.spaces, row.fingerprint, row.open_round, row.expert_returns, row.random_return)
+    return Run(
+        row.id, config, row.spaces, row.fingerprint, row.fps, row.open_round, row.expert_returns, row.random_return
+    )
 
 
 def reopen(db: Database, run_id: str, config: RunConfig) -> None:
@@ -94,15 +102,19 @@ def reopen(db: Database, run_id: str, config: RunConfig) -> None:
         progress=0,
         error=None,
         final=None,
+        paused_at=None,
+        stopping=False,
         target_reached=False,
     )
 
 
-def begin_attempt(db: Database, run_id: str) -> int:
+def begin_attempt(db: Database, run_id: str, cause: str | None = None) -> int:
     """Fence off the workers of earlier attempts, and free what they had leased. The first attempt is 0."""
     with locked(db, run_id) as (connection, run):
         attempt: int = run.attempt + 1
-        connection.execute(update(runs).where(runs.c.id == run_id).values(attempt=attempt))
+        incidents = connection.scalar(select(runs.c.incidents).filter_by(id=run_id)) or []
+        incidents = [*incidents, f"Round {run.open_round}: {cause}"][-_INCIDENTS_KEPT:] if cause else incidents
+        connection.execute(update(runs).filter_by(id=run_id).values(attempt=attempt, incidents=incidents))
         connection.execute(update(queries).where(queries.c.run_id == run_id).values(expires_at=0))
     return attempt
 
@@ -138,13 +150,13 @@ def finish(db: Database, run_id: str, final: Evaluation, target_reached: bool) -
 
 def stop(db: Database, run_id: str, error: str | None = None) -> None:
     """Record that a running run failed with `error`, or else was interrupted. Any other is left as it is."""
-    state, cause = (State.INTERRUPTED, None) if error is None else (State.FAILED, _storable(error))
+    state, cause = (State.INTERRUPTED, None) if error is None else (State.FAILED, storable(error))
     with db.write() as connection:
         running = (runs.c.id == run_id) & (runs.c.state == State.RUNNING)
         connection.execute(update(runs).where(running).values(state=state, error=cause))
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     """Text from an exception or a file name, without what a database refuses: NUL and lone surrogates."""
     return text.replace("\0", "").encode(errors="replace").decode()
 

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +11,8 @@ import grpc
 
 from rondel_core.columns import Array, Columns
 from rondel_core.errors import BusyError
-from rondel_core.records import Checkpoint, Claim, StepBlock
+from rondel_core.people import Command
+from rondel_core.records import Answer, Checkpoint, Claim, Offer, StepBlock
 from rondel_core.status import RunStatus
 from rondel_proto import codec
 from rondel_proto.errors import error_of
@@ -63,13 +64,18 @@ class Client:
     def close(self) -> None:
         self._channel.close()
 
-    def submit_steps(self, run_id: str, block: StepBlock) -> None:
-        """Returns once the block is committed, which waits for as long as the queue is full."""
+    def submit_steps(self, run_id: str, block: StepBlock) -> bool:
+        """Commit the block, waiting for as long as the queue is full. Returns whether to go on collecting."""
         request = codec.encode_block(run_id, block)
         while True:
             with suppress(BusyError), self._call(self._timeout) as options:
-                self._labeling.SubmitSteps(request, **options)
-                return
+                return self._labeling.SubmitSteps(request, **options).proceed
+
+    def offer_frames(self, run_id: str, offer: Offer) -> tuple[list[Answer], bool]:
+        """People's answers to the waiting frames, and whether more can come."""
+        with self._call(self._timeout) as options:
+            reply = self._labeling.OfferFrames(codec.encode_offer(run_id, offer), **options)
+        return [codec.decode_answer(answer) for answer in reply.answers], reply.proceed
 
     def claim(self, run_id: str, labeler: str, limit: int, wait: float = 0) -> Claim | None:
         """Up to `limit` queries under a new lease, or None if there were none within `wait` seconds."""
@@ -91,8 +97,8 @@ class Client:
         with self._call(self._timeout) as options:
             return self._labeling.SubmitLabels(request, **options).labels
 
-    def read_labels(self, run_id: str, round_index: int) -> Iterator[Columns]:
-        request = training_pb2.ReadLabelsRequest(run_id=run_id, round=round_index)
+    def read_labels(self, run_id: str, round_index: int, retractions: Sequence[int] = ()) -> Iterator[Columns]:
+        request = training_pb2.ReadLabelsRequest(run_id=run_id, round=round_index, retractions=retractions)
         with self._call(_TRANSFER_SECONDS) as options:
             for reply in self._training.ReadLabels(request, **options):
                 yield codec.decode_columns(reply.labeled)
@@ -127,6 +133,11 @@ class Client:
     def get_run(self, run_id: str) -> RunStatus:
         with self._call(self._timeout) as options:
             return codec.decode_status(self._monitoring.GetRun(monitoring_pb2.GetRunRequest(run_id=run_id), **options))
+
+    def control(self, run_id: str, command: Command) -> RunStatus:
+        request = monitoring_pb2.ControlRequest(run_id=run_id, command=command)
+        with self._call(self._timeout) as options:
+            return codec.decode_status(self._monitoring.Control(request, **options))
 
     def watch_run(self, run_id: str, timeout: float = 7 * 86_400) -> Iterator[RunStatus]:
         """The status now and after each change, until the run stops."""

@@ -8,7 +8,7 @@ from google.protobuf import json_format
 
 from rondel_core.columns import Array, Columns
 from rondel_core.errors import InputError
-from rondel_core.records import Labels, StepBlock
+from rondel_core.records import Answer, CollectOrder, Labels, Offer, StepBlock
 from rondel_core.status import RunStatus
 from rondel_proto.v1 import columns_pb2, labeling_pb2, monitoring_pb2
 
@@ -60,10 +60,14 @@ def encode_block(run_id: str, block: StepBlock) -> labeling_pb2.SubmitStepsReque
         sequence=block.sequence,
         policy_version=block.policy_version,
         steps=encode_columns(block.steps),
-        live_labeler=block.live.labeler,
-        live_rows=encode_array(block.live.rows),
-        live_actions=encode_array(block.live.actions),
+        live=[
+            labeling_pb2.LiveLabels(
+                labeler=one.labeler, rows=encode_array(one.rows), actions=encode_array(one.actions), seconds=one.seconds
+            )
+            for one in block.live
+        ],
         ask_rows=encode_array(block.ask),
+        clips=map(encode_columns, block.clips),
     )
 
 
@@ -75,9 +79,42 @@ def decode_block(message: labeling_pb2.SubmitStepsRequest) -> StepBlock:
         sequence=message.sequence,
         policy_version=message.policy_version,
         steps=decode_columns(message.steps),
-        live=Labels(message.live_labeler, _or_empty(message.live_rows), _or_empty(message.live_actions)),
+        live=tuple(
+            Labels(one.labeler, _or_empty(one.rows), _or_empty(one.actions), one.seconds) for one in message.live
+        ),
         ask=_or_empty(message.ask_rows),
+        clips=tuple(map(decode_columns, message.clips)),
     )
+
+
+def encode_offer(run_id: str, offer: Offer) -> labeling_pb2.OfferFramesRequest:
+    return labeling_pb2.OfferFramesRequest(
+        run_id=run_id,
+        round=offer.order.round,
+        attempt=offer.order.attempt,
+        order=offer.order.number,
+        beta=offer.order.beta,
+        labels=offer.order.labels,
+        seconds=offer.order.seconds,
+        waiting=offer.waiting,
+        frames=None if offer.frames is None else encode_columns(offer.frames),
+        patient=offer.patient,
+    )
+
+
+def decode_offer(message: labeling_pb2.OfferFramesRequest) -> Offer:
+    order = CollectOrder(message.round, message.attempt, message.beta, message.labels, message.order, message.seconds)
+    return Offer(order, tuple(message.waiting), decode_columns(message.frames) or None, message.patient)
+
+
+def encode_answer(answer: Answer) -> labeling_pb2.Answer:
+    action = None if answer.action is None else encode_array(answer.action)
+    return labeling_pb2.Answer(frame=answer.frame, labeler=answer.labeler, action=action, seconds=answer.seconds)
+
+
+def decode_answer(message: labeling_pb2.Answer) -> Answer:
+    action = decode_array(message.action) if message.HasField("action") else None
+    return Answer(message.frame, message.labeler, action, message.seconds)
 
 
 def encode_status(status: RunStatus) -> monitoring_pb2.RunStatus:

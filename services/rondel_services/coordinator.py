@@ -1,16 +1,18 @@
 """The DAgger loop. All of its state is in the database, so it can pick up wherever a run stopped."""
 
+import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from rondel_core.beta import beta_at
 from rondel_core.errors import RondelError, UnavailableError, WorkerLostError, describe
 from rondel_core.records import CollectOrder, Contestant
 from rondel_core.status import Phase
-from rondel_db import queue, reports, rounds, runs
+from rondel_db import control, reports, rounds, runs
 from rondel_db.database import Database
 from rondel_services.judge import Judge
 from rondel_services.pool import Pool
@@ -28,62 +30,92 @@ class Coordinator:
     """Runs inside `owning`. `on_verdict` is called whenever the best round may have changed."""
 
     def __init__(self, service: Service, pool: Pool, run_id: str, on_verdict: Callable[[], None]) -> None:
-        self._db, self._labeled = service.db, service.labeled
+        self._db, self._service = service.db, service
         self._pool, self._run_id, self._on_verdict = pool, run_id, on_verdict
         run = runs.get(self._db, run_id)
         self._config, self._sealed_before = run.config, run.open_round
         self._trained_before = sum(one.loss is not None for one in reports.status(self._db, run_id).rounds)
         self._attempt = runs.begin_attempt(self._db, run_id)
+        self._order_numbers = itertools.count()
 
     def run(self) -> None:
         judge = Judge(self._db, self._run_id, self._config, self._play)
-        for index in range(judge.rounds_judged, self._config.max_rounds):
-            if judge.target_reached:
+        for index in itertools.count(judge.rounds_judged):
+            enough = judge.target_reached or index >= self._config.max_rounds
+            if index >= self._sealed_before and not self._collect(index, enough):
                 break
-            if index >= self._sealed_before:
-                self._collect(index)
             if index >= self._trained_before:
                 self._train(index)
             judge.evaluate(index)
             self._on_verdict()
+        if not judge.rounds_judged:
+            runs.stop(self._db, self._run_id)
+            return
         final = judge.conclude()
         self._on_verdict()
         runs.finish(self._db, self._run_id, final, judge.target_reached)
 
-    def _collect(self, index: int) -> None:
-        beta = beta_at(self._config.beta, index)
-        rounds.begin(self._db, self._run_id, index, beta)
-        began = time.perf_counter()
-        self._surviving_losses(lambda: self._fill_round(index, beta))
+    def _collect(self, index: int, enough: bool) -> bool:
+        """Fill the round and seal it. False if there is nothing new to train on, which ends the run.
+
+        Even with `enough` rounds, one more is sealed for labels that came late or have been retracted.
+        """
+        beta, began = beta_at(self._config.beta, index), time.perf_counter()
+        rounds.begin(self._db, self._run_id, index, beta, self._config.budget.round_minutes)
+        if not enough:
+            self._surviving_losses(lambda: self._fill_round(index, beta))
+        if not control.owes_training(self._db, self._run_id):
+            rounds.abandon(self._db, self._run_id, index)
+            return False
         rounds.seal(self._db, self._run_id, index, time.perf_counter() - began)
+        return True
 
     def _fill_round(self, index: int, beta: float) -> None:
-        """Collect what the round still lacks, and wait until every query has its label."""
-        lacking = max(self._config.labels_per_round - sum(queue.counts(self._db, self._run_id, index)), 0)
-        workers = self._config.rollout_workers
-        shares = [len(range(worker, lacking, workers)) for worker in range(workers)]
-        self._pool.collect([CollectOrder(index, self._attempt, beta, share) for share in shares])
+        """Return on the round's quota, its deadline, a command, or the end of a budget or of new states."""
+        more_to_ask = True
         while True:
-            with self._labeled.listening() as labeled:
-                if not queue.counts(self._db, self._run_id, index)[1]:
+            with self._service.labeled.listening() as labeled:
+                now = self._standing()
+                short = self._config.quota(index) - now.labeled
+                lacking = min(short, now.labels_left) - now.waiting if more_to_ask else 0
+                if now.due or now.ending or short <= 0 or not (lacking or now.waiting):
                     return
-                if not labeled.wait(_POLL_SECONDS):
+                if lacking > 0 and not now.paused:
+                    more_to_ask = self._pool.collect(self._orders(index, beta, int(lacking), now.seconds_left))
+                elif not labeled.wait(_POLL_SECONDS):
                     self._pool.check_labelers()
+
+    def _orders(self, index: int, beta: float, labels: int, seconds: float) -> list[CollectOrder]:
+        workers = self._config.rollout_workers
+        shares = [len(range(worker, labels, workers)) for worker in range(workers)]
+        retractions = rounds.train_order(self._db, self._run_id, index - 1).retractions
+        order = CollectOrder(index, self._attempt, beta, labels, next(self._order_numbers), seconds, retractions)
+        return [order if self._config.is_live(index) else replace(order, labels=share) for share in shares]
 
     def _train(self, index: int) -> None:
         runs.set_phase(self._db, self._run_id, Phase.TRAIN)
+        self._wait_out_pause()
         began = time.perf_counter()
-        self._surviving_losses(lambda: self._pool.train(index))
+        self._surviving_losses(lambda: self._pool.train(rounds.train_order(self._db, self._run_id, index)))
         rounds.record_training(self._db, self._run_id, index, time.perf_counter() - began)
 
     def _play(self, contestant: Contestant, seeds: Sequence[int]) -> list[float]:
+        self._wait_out_pause()
         return self._surviving_losses(lambda: self._pool.play(contestant, seeds))
+
+    def _wait_out_pause(self) -> None:
+        while self._standing().paused:
+            time.sleep(_POLL_SECONDS)
+
+    def _standing(self) -> control.Standing:
+        return control.standing(self._db, self._run_id, self._config.budget)
 
     def _surviving_losses(self, work: Callable[[], T]) -> T:
         for _ in range(MAX_TRIES - 1):
-            with suppress(WorkerLostError):
+            try:
                 return work()
-            self._attempt = runs.begin_attempt(self._db, self._run_id)
+            except WorkerLostError as error:
+                self._attempt = runs.begin_attempt(self._db, self._run_id, str(error))
         return work()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import grpc
@@ -9,6 +10,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from rondel_core.errors import InputError, RondelError
+from rondel_core.people import OWNER, Command, Person, Role
 from rondel_core.records import Checkpoint
 from rondel_proto import codec
 from rondel_proto.errors import code_of
@@ -16,12 +18,16 @@ from rondel_proto.v1 import labeling_pb2 as labeling
 from rondel_proto.v1 import labeling_pb2_grpc, monitoring_pb2_grpc, training_pb2_grpc
 from rondel_proto.v1 import monitoring_pb2 as monitoring
 from rondel_proto.v1 import training_pb2 as training
-from rondel_services.auth import require_token
+from rondel_services.auth import Access, bearer
 from rondel_services.service import Service
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 MAX_CALLS = 10_000
+
+_ROLES = dict.fromkeys(("ListRuns", "GetRun", "WatchRun", "ServerReflectionInfo"), Role.VIEWER)
+_ROLES |= dict.fromkeys(("Claim", "Renew", "SubmitLabels"), Role.LABELER)
+_caller: ContextVar[Person] = ContextVar("caller")
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", codec.MAX_MESSAGE_BYTES),
@@ -30,9 +36,9 @@ _OPTIONS = (
 )
 
 
-async def create_server(service: Service, token: str) -> grpc.aio.Server:
+async def create_server(service: Service, access: Access) -> grpc.aio.Server:
     """A server with no port yet."""
-    server = grpc.aio.server(interceptors=[_Boundary(token)], options=_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS)
+    server = grpc.aio.server(interceptors=[_Boundary(access)], options=_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS)
     labeling_pb2_grpc.add_LabelingServicer_to_server(_Labeling(service), server)
     training_pb2_grpc.add_TrainingServicer_to_server(_Training(service), server)
     monitoring_pb2_grpc.add_MonitoringServicer_to_server(_Monitoring(service), server)
@@ -50,8 +56,8 @@ async def create_server(service: Service, token: str) -> grpc.aio.Server:
 class _Boundary(grpc.aio.ServerInterceptor):
     """Checks the token before a call, and turns Rondel's errors into status codes after it."""
 
-    def __init__(self, token: str) -> None:
-        self._token = token
+    def __init__(self, access: Access) -> None:
+        self._access = access
 
     async def intercept_service(
         self,
@@ -65,20 +71,21 @@ class _Boundary(grpc.aio.ServerInterceptor):
         call = getattr(handler, kind)
 
         async def reply(request: Any, context: Context) -> Any:
-            async with self._guard(context):
+            async with self._guard(details.method, context):
                 return await call(request, context)
 
         async def replies(request: Any, context: Context) -> AsyncIterator[Any]:
-            async with self._guard(context):
+            async with self._guard(details.method, context):
                 async for message in call(request, context):
                     yield message
 
         return handler._replace(**{kind: replies if handler.response_streaming else reply})
 
     @asynccontextmanager
-    async def _guard(self, context: Context) -> AsyncIterator[None]:
+    async def _guard(self, method: str, context: Context) -> AsyncIterator[None]:
         try:
-            require_token(self._token, str(dict(context.invocation_metadata() or ()).get("authorization", "")))
+            token = bearer(str(dict(context.invocation_metadata() or ()).get("authorization", "")))
+            _caller.set(await self._access.admit(token, _ROLES.get(method.rpartition("/")[2], Role.ADMIN)))
             yield
         except RondelError as error:
             await context.abort(code_of(error), str(error)[:2000])
@@ -91,13 +98,16 @@ class _Servicer:
 
 class _Labeling(_Servicer, labeling_pb2_grpc.LabelingServicer):
     async def SubmitSteps(self, request: labeling.SubmitStepsRequest, context: Context) -> labeling.SubmitStepsResponse:
-        await self._service.submit_steps(request.run_id, codec.decode_block(request))
-        return labeling.SubmitStepsResponse()
+        proceed = await self._service.submit_steps(request.run_id, codec.decode_block(request))
+        return labeling.SubmitStepsResponse(proceed=proceed)
+
+    async def OfferFrames(self, request: labeling.OfferFramesRequest, context: Context) -> labeling.OfferFramesResponse:
+        answers, proceed = await self._service.offer_frames(request.run_id, codec.decode_offer(request))
+        return labeling.OfferFramesResponse(answers=map(codec.encode_answer, answers), proceed=proceed)
 
     async def Claim(self, request: labeling.ClaimRequest, context: Context) -> labeling.ClaimResponse:
-        claim = await self._service.claim(
-            request.run_id, request.labeler, request.lease, request.limit, request.wait_seconds
-        )
+        labeler = request.labeler if _caller.get().name == OWNER else _caller.get().name
+        claim = await self._service.claim(request.run_id, labeler, request.lease, request.limit, request.wait_seconds)
         if claim is None:
             return labeling.ClaimResponse()
         return labeling.ClaimResponse(queries=codec.encode_columns(claim.queries), lease_seconds=claim.seconds)
@@ -118,7 +128,7 @@ class _Training(_Servicer, training_pb2_grpc.TrainingServicer):
     async def ReadLabels(
         self, request: training.ReadLabelsRequest, context: Context
     ) -> AsyncIterator[training.ReadLabelsResponse]:
-        async for block in self._service.read_labels(request.run_id, request.round):
+        async for block in self._service.read_labels(request.run_id, request.round, request.retractions):
             yield training.ReadLabelsResponse(labeled=codec.encode_columns(block))
 
     async def ReportProgress(
@@ -161,3 +171,8 @@ class _Monitoring(_Servicer, monitoring_pb2_grpc.MonitoringServicer):
     ) -> AsyncIterator[monitoring.RunStatus]:
         async for status in self._service.watch(request.run_id):
             yield codec.encode_status(status)
+
+    async def Control(self, request: monitoring.ControlRequest, context: Context) -> monitoring.RunStatus:
+        if request.command not in list(Command):
+            raise InputError(f"The command must be one of {', '.join(Command)}.")
+        return codec.encode_status(await self._service.control(request.run_id, Command(request.command)))

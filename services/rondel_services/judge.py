@@ -34,6 +34,7 @@ class Judge:
         self._yardstick = self._measure_yardstick()
         done = reports.status(db, run_id).rounds
         self._results: dict[int, Evaluation] = {one.index: one for one in done if one.episodes}
+        self._drop_tainted()
 
     @property
     def target_reached(self) -> bool:
@@ -45,7 +46,7 @@ class Judge:
 
     @property
     def rounds_judged(self) -> int:
-        return len(self._results)
+        return max(self._results, default=-1) + 1
 
     def evaluate(self, index: int, in_full: bool = False) -> None:
         """A full evaluation on request belongs to the final phase, and leaves the phase as it is."""
@@ -65,6 +66,7 @@ class Judge:
             if self._yardstick.clearly_below(returns, bar):
                 break
         self._results[index] = result = summarise(returns, self._yardstick)
+        self._drop_tainted()
         rounds.record_evaluation(self._db, self._run_id, index, result, time.perf_counter() - began, self._best())
 
     def conclude(self) -> Evaluation:
@@ -75,7 +77,7 @@ class Judge:
         fresh = episode_seeds(self._config.seed, Purpose.FINAL, len(self._seeds))
         returns = self._play(self._best(), fresh)
         runs.set_progress(self._db, self._run_id, 0.5)
-        return summarise(returns, Yardstick(self._play("expert", fresh), self._yardstick.random))
+        return summarise(returns, Yardstick(self._experts_returns(fresh), self._yardstick.random))
 
     def _best(self) -> int:
         """By score, which allows for how many of the seeds a round played. Of equals, the one with most labels."""
@@ -86,15 +88,24 @@ class Judge:
 
         return max(self._results, key=merit)
 
+    def _drop_tainted(self) -> None:
+        """A policy that learned from a label since retracted can be neither the best nor the end of the run."""
+        first = rounds.first_untainted(self._db, self._run_id, self.rounds_judged)
+        self._results = {index: result for index, result in self._results.items() if index >= first}
+
     def _is_full(self, result: Evaluation) -> bool:
         return result.episodes == len(self._seeds)
+
+    def _experts_returns(self, seeds: Sequence[int]) -> list[float]:
+        """There are none if people teach and the task has no scripted expert."""
+        return self._play("expert", seeds) if self._config.scripted_expert else []
 
     def _measure_yardstick(self) -> Yardstick:
         run = runs.get(self._db, self._run_id)
         if run.expert_returns and len(run.expert_returns) == len(self._seeds) and run.random_return is not None:
             return Yardstick(run.expert_returns, run.random_return)
         runs.set_phase(self._db, self._run_id, Phase.BASELINE)
-        expert = self._play("expert", self._seeds)
+        expert = self._experts_returns(self._seeds)
         random = fmean(self._play("random", self._seeds[:_RANDOM_EPISODES]))
         runs.set_yardstick(self._db, self._run_id, expert, random)
         return Yardstick(expert, random)

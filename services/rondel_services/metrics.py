@@ -10,7 +10,8 @@ from prometheus_client.registry import Collector
 from rondel_core.status import RunStatus, Seconds, State
 
 _RUN_GAUGES: dict[str, tuple[str, Callable[[RunStatus], float | None]]] = {
-    "queries_waiting": ("Queries that have no label yet.", lambda run: run.waiting),
+    "queries_waiting": ("States that wait for a label.", lambda run: run.waiting),
+    "human_seconds": ("People's time so far, added up.", lambda run: run.human_seconds),
     "phase_progress": ("Progress of the current phase, from 0 to 1.", lambda run: run.progress),
     "expert_return": ("The expert's mean return.", lambda run: run.expert_return),
     "random_return": ("The mean return of random actions.", lambda run: run.random_return),
@@ -28,6 +29,7 @@ _ROUND_GAUGES = {
     "return_high": "upper end of the return's 95% interval",
     "score": "score",
     "novel_fraction": "share of states unlike round 0's",
+    "return_on_effort": "return on human effort",
 }
 
 

@@ -15,6 +15,7 @@ from rondel_core.config import ServiceConfig
 from rondel_core.errors import InputError
 from rondel_proto.client import Endpoint
 from rondel_services import grpc_api, http_api
+from rondel_services.auth import Access
 from rondel_services.service import Service
 
 HOST = "127.0.0.1"
@@ -65,10 +66,11 @@ def serving(service: Service, config: ServiceConfig) -> Iterator[Addresses]:
 
 async def _serve(service: Service, config: ServiceConfig, started: Future[Addresses], stop: Future[None]) -> None:
     token = secrets.token_hex(24)
+    access = Access(service.db, token)
     with _bind(config.http_port, "http_port") as listener:
         # Connections inherit this. Without it each reply's body waits some 40 ms for its headers' ACK.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        grpc_server = await grpc_api.create_server(service, token)
+        grpc_server = await grpc_api.create_server(service, access)
         try:
             grpc_port = grpc_server.add_insecure_port(f"{HOST}:{config.grpc_port}")
         except RuntimeError as error:
@@ -77,7 +79,13 @@ async def _serve(service: Service, config: ServiceConfig, started: Future[Addres
         # No access log, because a link carries the token.
         http_server = uvicorn.Server(
             uvicorn.Config(
-                http_api.create_app(service, token),
+                http_api.create_app(service, access),
+                ws_max_size=http_api.MAX_BODY_BYTES,
+                # Frames are JPEGs already, so compressing them again would only cost time.
+                ws_per_message_deflate=False,
+                # A dropped connection must soon give up its environment.
+                ws_ping_interval=5,
+                ws_ping_timeout=5,
                 log_config=None,
                 access_log=False,
                 lifespan="off",

@@ -5,104 +5,168 @@ They run in the event loop and hand database work to threads, so a caller who wa
 
 import asyncio
 import math
+import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias, TypeVar
 
-from rondel_core.columns import Array, Columns
-from rondel_core.config import LabelingConfig
+from rondel_core.columns import Array, Columns, length
 from rondel_core.errors import BusyError, ConflictError, InputError
-from rondel_core.records import Checkpoint, Claim, StepBlock
+from rondel_core.people import Command, check_name
+from rondel_core.records import Answer, Checkpoint, Claim, Offer, StepBlock
 from rondel_core.spaces import Spaces
 from rondel_core.status import RunStatus
-from rondel_db import dataset, queue, reports, rounds, runs
+from rondel_db import control, dataset, episodes, queue, reports, rounds, runs
 from rondel_db.database import Database
 from rondel_services import changes, validation
+from rondel_services.stations import Stations
 
 T = TypeVar("T")
+Pictures: TypeAlias = Callable[[str, Columns], Awaitable[bytes]]
+"""From a run's id and an episode's steps so far, to a JPEG of the last one's state, or no bytes."""
 
 MAX_WAIT_SECONDS = 30
 _ROOM_SECONDS = 5
 _POLL_SECONDS = 0.5
 _WATCH_SECONDS = 0.1
+_OFFER_SECONDS = 0.25
+_STANDING_SECONDS = 0.2
+
+
+@dataclass
+class Served:
+    """What a run's requests are checked against, and what the service keeps of it in memory."""
+
+    run: runs.Run
+    spaces: Spaces
+    stations: Stations = field(default_factory=Stations)
+    replayed: Columns | None = None
+    collecting: bool = True
+    looked_at: float = -math.inf
+    """When `collecting` was last read from the database."""
 
 
 class Service:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, pictures: Pictures | None = None) -> None:
         self.db = db
+        self.pictures = pictures
         self.queued = changes.Changes()
         self.labeled = changes.Changes()
-        self._runs: dict[str, tuple[Spaces, LabelingConfig]] = {}
+        self._runs: dict[str, Served] = {}
 
-    async def submit_steps(self, run_id: str, block: StepBlock) -> None:
-        spaces, limits = await self._terms(run_id)
-        block = validation.checked_block(spaces, block)
+    async def submit_steps(self, run_id: str, block: StepBlock) -> bool:
+        """Returns whether the worker should go on collecting."""
+        served = await self.served(run_id)
+        block, limit = validation.checked_block(served.spaces, block), served.run.config.labeling.max_waiting
 
         async def add() -> bool | None:
+            # Nobody empties the queue of a round that has stopped, so the last blocks are let in over its limit.
+            proceed = await self._collecting(served)
             try:
-                await asyncio.to_thread(queue.add_steps, self.db, run_id, block, limits.max_waiting)
+                await asyncio.to_thread(queue.add_steps, self.db, run_id, block, limit if proceed else math.inf)
             except BusyError:
                 return None
-            return True
+            return proceed
 
-        if not await _patiently(add, self.labeled, _ROOM_SECONDS):
-            raise BusyError(f"The queue is at its limit of {limits.max_waiting:,} queries. Try again.")
-        self.queued.announce()
+        proceed = await _patiently(add, self.labeled, _ROOM_SECONDS)
+        if proceed is None:
+            raise BusyError(f"The queue is at its limit of {limit:,} queries. Try again.")
+        if len(block.ask):
+            self.queued.announce()
+        return proceed
+
+    async def offer_frames(self, run_id: str, offer: Offer) -> tuple[list[Answer], bool]:
+        """People's answers to a worker's waiting frames, and whether more can come."""
+        served = await self.served(run_id)
+        validation.check_offer(served.spaces, offer)
+        stations = served.stations
+        stations.offer(offer)
+        if not await self._collecting(served):
+            stations.shut()
+        with stations.answered.listening_async() as answered:
+            deadline = time.monotonic() + _OFFER_SECONDS
+            while offer.patient and stations.open and not stations.answers(offer) and time.monotonic() < deadline:
+                await changes.wait(answered, deadline - time.monotonic())
+                answered.clear()
+        return stations.answers(offer), stations.open
 
     async def claim(self, run_id: str, labeler: str, lease: str, limit: int, wait: float) -> Claim | None:
-        spaces, limits = await self._terms(run_id)
-        validation.check_labeler(labeler)
-        validation.check_lease(lease)
+        served = await self._leased(run_id, lease)
+        check_name(labeler)
         if limit < 1 or not 0 <= wait <= MAX_WAIT_SECONDS:
             raise InputError(f"A claim needs a limit of 1 or more, and can wait 0 to {MAX_WAIT_SECONDS} seconds.")
-        terms = (labeler, lease, limit, limits.lease_seconds)
-        steps = await _patiently(lambda: asyncio.to_thread(queue.claim, self.db, run_id, *terms), self.queued, wait)
-        if steps is None:
-            return None
-        return Claim(lease, limits.lease_seconds, _pick(spaces, steps, "episode", "step", "proposal"))
+        terms = (labeler, lease, limit, served.run.config.labeling.lease_seconds)
+
+        async def take() -> Claim | None:
+            if not await self._collecting(served):
+                return None
+            return await asyncio.to_thread(queue.claim, self.db, run_id, *terms)
+
+        claim = await _patiently(take, self.queued, wait)
+        return claim and replace(claim, queries=_pick(served.spaces, claim.queries, "episode", "step", "proposal"))
 
     async def renew(self, run_id: str, lease: str) -> None:
-        _, limits = await self._terms(run_id)
-        validation.check_lease(lease)
-        await asyncio.to_thread(queue.renew, self.db, run_id, lease, limits.lease_seconds)
+        served = await self._leased(run_id, lease)
+        await asyncio.to_thread(queue.renew, self.db, run_id, lease, served.run.config.labeling.lease_seconds)
 
-    async def submit_labels(self, run_id: str, lease: str, actions: Array) -> int:
-        spaces, _ = await self._terms(run_id)
-        validation.check_lease(lease)
-        actions = validation.checked_actions(spaces, actions, len(actions))
-        stored = await asyncio.to_thread(queue.submit, self.db, run_id, lease, actions)
+    async def release(self, run_id: str, lease: str) -> None:
+        await self._leased(run_id, lease)
+        await asyncio.to_thread(queue.renew, self.db, run_id, lease, 0)
+        self.queued.announce()
+
+    async def skip(self, run_id: str, lease: str) -> None:
+        await self._leased(run_id, lease)
+        await asyncio.to_thread(queue.skip, self.db, run_id, lease)
+        self.labeled.announce()
+
+    async def submit_labels(self, run_id: str, lease: str, actions: Array, seconds: float = 0) -> int:
+        """`seconds` is a person's time on the query. More than a lease's length is taken to include a break."""
+        served = await self._leased(run_id, lease)
+        config, actions = served.run.config, validation.checked_actions(served.spaces, actions, len(actions))
+        ask_again = config.mode != "scripted" and secrets.SystemRandom().random() < config.people.overlap
+        seconds = min(seconds, config.labeling.lease_seconds)
+        terms = queue.Terms(seconds, config.budget.labels, ask_again, served.spaces.agreement)
+        stored = await asyncio.to_thread(queue.submit, self.db, run_id, lease, actions, terms)
         self.labeled.announce()
         return stored
 
-    async def read_labels(self, run_id: str, round_index: int) -> AsyncIterator[Columns]:
-        spaces, _ = await self._terms(run_id)
+    async def undo(self, run_id: str, labeler: str, answered: str, lease: str) -> Claim:
+        validation.check_lease(answered)
+        seconds = (await self._leased(run_id, lease)).run.config.labeling.lease_seconds
+        return await asyncio.to_thread(queue.undo, self.db, run_id, labeler, answered, lease, seconds)
+
+    async def read_labels(
+        self, run_id: str, round_index: int, retractions: Sequence[int] = ()
+    ) -> AsyncIterator[Columns]:
+        spaces = (await self.served(run_id)).spaces
         if not 0 <= round_index < (await asyncio.to_thread(runs.get, self.db, run_id)).open_round:
             raise ConflictError(f"Round {round_index} is not sealed, so its labels may still change.")
-        blocks = dataset.labeled_steps(self.db, run_id, round_index)
+        blocks = dataset.labeled_steps(self.db, run_id, round_index, retractions)
         while (block := await asyncio.to_thread(next, blocks, None)) is not None:
             yield _pick(spaces, block, "episode", "actions")
 
     async def report_progress(self, run_id: str, progress: float) -> None:
-        await self._terms(run_id)
+        await self.served(run_id)
         if not 0 <= progress <= 1:
             raise InputError(f"Progress must be from 0 to 1, but is {progress}.")
         await asyncio.to_thread(runs.set_progress, self.db, run_id, progress)
 
     async def put_checkpoint(self, run_id: str, checkpoint: Checkpoint) -> None:
-        await self._terms(run_id)
+        await self.served(run_id)
         if not (math.isfinite(checkpoint.loss) and 0 <= checkpoint.novel_fraction <= 1):
             raise InputError("A checkpoint needs a finite loss, and a novel fraction from 0 to 1.")
         await asyncio.to_thread(rounds.put_checkpoint, self.db, run_id, checkpoint)
 
     async def get_checkpoint(self, run_id: str, round_index: int) -> bytes:
-        await self._terms(run_id)
+        await self.served(run_id)
         return await asyncio.to_thread(rounds.get_checkpoint, self.db, run_id, round_index)
 
     async def list_runs(self) -> list[RunStatus]:
         return await asyncio.to_thread(reports.all_statuses, self.db)
 
     async def status(self, run_id: str) -> RunStatus:
-        await self._terms(run_id)
+        await self.served(run_id)
         return await asyncio.to_thread(reports.status, self.db, run_id)
 
     async def watch(self, run_id: str) -> AsyncIterator[RunStatus]:
@@ -114,14 +178,43 @@ class Service:
             if (status := await self.status(run_id)) != shown:
                 yield (shown := status)
 
-    async def _terms(self, run_id: str) -> tuple[Spaces, LabelingConfig]:
-        """What a run's requests are checked against. Raises if there is no such run."""
+    async def control(self, run_id: str, command: Command) -> RunStatus:
+        if not (status := await self.status(run_id)).state.live:
+            raise ConflictError(f"The run is {status.state}. `rondel resume` starts it again.")
+        await asyncio.to_thread(control.command, self.db, run_id, command)
+        (await self.served(run_id)).collecting = False
+        self.queued.announce()
+        self.labeled.announce()
+        return await self.status(run_id)
+
+    async def episode(self, run_id: str, episode: int, up_to: int | None = None) -> Columns:
+        """An episode's steps. With `up_to`, a copy read earlier will do if it has that step: steps never change."""
+        served = await self.served(run_id)
+        steps = served.replayed
+        if up_to is None or steps is None or steps["episode"][0] != episode or length(steps) <= up_to:
+            steps = served.replayed = await asyncio.to_thread(episodes.read, self.db, run_id, episode)
+        return steps
+
+    async def served(self, run_id: str) -> Served:
+        """Raises if there is no such run."""
         if run_id not in self._runs:
             if not run_id.isprintable():
                 raise runs.no_such_run(ascii(run_id))
             run = await asyncio.to_thread(runs.get, self.db, run_id)
-            self._runs[run_id] = Spaces.from_json(run.spaces), run.config.labeling
+            self._runs.setdefault(run_id, Served(run, Spaces.from_json(run.spaces)))
         return self._runs[run_id]
+
+    async def _leased(self, run_id: str, lease: str) -> Served:
+        validation.check_lease(lease)
+        return await self.served(run_id)
+
+    async def _collecting(self, served: Served) -> bool:
+        """A yes may be a moment old, so that a crowd of callers costs one query."""
+        if not served.collecting or time.monotonic() - served.looked_at > _STANDING_SECONDS:
+            served.looked_at = time.monotonic()
+            standing = await asyncio.to_thread(control.standing, self.db, served.run.id, served.run.config.budget)
+            served.collecting = standing.collecting
+        return served.collecting
 
 
 def _pick(spaces: Spaces, steps: Columns, *names: str) -> Columns:

@@ -9,9 +9,9 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
-from rondel_core.columns import Array, Columns, take
+from rondel_core.columns import Array, Columns, length, take
 from rondel_core.errors import ConflictError, InputError
-from rondel_core.records import NO_POLICY, Answer, CollectOrder, Offer
+from rondel_core.records import Answer, CollectOrder, Offer
 from rondel_services.changes import Changes
 
 # A longer silence is a break, and is not counted as the person's time.
@@ -59,12 +59,11 @@ class Stations:
 
     def offer(self, offer: Offer) -> None:
         self._follow(offer.order)
-        frames = offer.frames or {"id": ()}
-        for row in range(len(frames["id"])):
-            frame = take(frames, slice(row, row + 1))
-            index, known = int(frame["station"][0]), self._stations.get(int(frame["station"][0]))
-            if known is None or known.frame_id != frame["id"][0]:
-                self._stations[index] = Station(frame, may_pass=offer.order.policy_version != NO_POLICY and not offer.order.beta)
+        for row in range(length(offer.frames) if offer.frames else 0):
+            frame = take(offer.frames or {}, slice(row, row + 1))
+            index = int(frame["station"][0])
+            if index not in self._stations or self._stations[index].frame_id != frame["id"][0]:
+                self._stations[index] = Station(frame, may_pass=not offer.order.beta)
                 for seat in self._seats:
                     if seat.station == index:
                         seat.station = index if frame["continues"][0] else None

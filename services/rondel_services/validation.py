@@ -1,5 +1,6 @@
 """Checks on what arrives over the network, before any of it is stored."""
 
+import math
 import re
 from dataclasses import replace
 
@@ -7,27 +8,46 @@ import numpy as np
 
 from rondel_core.columns import Array, Columns
 from rondel_core.errors import InputError
-from rondel_core.records import NO_POLICY, Driver, StepBlock, empty_steps
-from rondel_core.spaces import BadActionError, Spaces
+from rondel_core.people import check_name
+from rondel_core.records import NO_POLICY, Driver, Labels, Offer, StepBlock, empty_frames, empty_steps
+from rondel_core.spaces import BadActionError, Spaces, empty, shape_of
 
-MAX_NAME = 100
+MAX_SECONDS = 86_400
 
 
 def checked_block(spaces: Spaces, block: StepBlock) -> StepBlock:
     """The block with its live labels fitted to the action space."""
-    count = _check_steps(spaces, block.steps)
+    count = _check_columns(empty_steps(spaces, 0), block.steps)
+    if block.steps["driver"].max() > max(Driver):
+        raise InputError(f"A driver must be one of {', '.join(f'{d} ({d.name.lower()})' for d in Driver)}.")
     if not NO_POLICY <= block.policy_version < block.round:
         raise InputError(f"Round {block.round} cannot have been driven by policy {block.policy_version}.")
-    if any(rows.dtype.kind not in "iu" or rows.ndim != 1 for rows in (block.live.rows, block.ask)):
+    named = [*(given.rows for given in block.live), block.ask]
+    if any(rows.dtype.kind not in "iu" or rows.ndim != 1 for rows in named):
         raise InputError("Rows must be given as a flat array of whole numbers.")
-    rows = np.concatenate([block.live.rows.astype(np.int64), block.ask.astype(np.int64)])
+    rows = np.concatenate([part.astype(np.int64) for part in named])
     if len(rows) and (rows.min() < 0 or rows.max() >= count or np.bincount(rows).max() > 1):
         raise InputError(f"Each labeled or queued row must be one of the block's {count}, and named once.")
-    if not len(block.live.rows):
-        return block
-    check_labeler(block.live.labeler)
-    actions = checked_actions(spaces, block.live.actions, len(block.live.rows))
-    return replace(block, live=replace(block.live, actions=actions))
+    if len(block.clips) not in (0, len(block.ask)):
+        raise InputError(f"{len(block.ask)} rows are queued, but there are {len(block.clips)} clips.")
+    for clip in block.clips:
+        _check_columns(_moment_columns(spaces, clip), clip)
+    return replace(
+        block, live=tuple(_checked_labels(spaces, one) for one in block.live if len(one.rows) or one.seconds)
+    )
+
+
+def check_offer(spaces: Spaces, offer: Offer) -> None:
+    if offer.frames is not None:
+        _check_columns(_moment_columns(spaces, offer.frames) | empty_frames(spaces, 0), offer.frames)
+
+
+def action_from_list(spaces: Spaces, values: list[float]) -> Array:
+    """One action, `[1, ...]`, from the flat list that the console sends."""
+    shape = shape_of(spaces.action)
+    if len(values) != math.prod(shape):
+        raise InputError(f"An action in {spaces.action} has {math.prod(shape)} numbers, but {len(values)} were given.")
+    return checked_actions(spaces, np.reshape(values, (1, *shape)), 1)
 
 
 def checked_actions(spaces: Spaces, actions: Array, count: int) -> Array:
@@ -39,29 +59,34 @@ def checked_actions(spaces: Spaces, actions: Array, count: int) -> Array:
         raise InputError(f"For row {error.row}, the labeler gave {error}.") from None
 
 
-def check_labeler(name: str) -> None:
-    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME):
-        raise InputError(f"A labeler's name must be 1 to {MAX_NAME} printable characters.")
-
-
 def check_lease(lease: str) -> None:
     if not re.fullmatch(r"[!-~]{16,64}", lease):
         raise InputError("A lease must be 16 to 64 visible ASCII characters, chosen at random.")
 
 
-def _check_steps(spaces: Spaces, steps: Columns) -> int:
-    expected = empty_steps(spaces, 0)
-    if steps.keys() != expected.keys():
+def _checked_labels(spaces: Spaces, given: Labels) -> Labels:
+    check_name(given.labeler)
+    if not 0 <= given.seconds <= MAX_SECONDS:
+        raise InputError(f"A labeler's time must be from 0 to {MAX_SECONDS:,} seconds, but is {given.seconds}.")
+    count = len(given.rows)
+    return replace(given, actions=checked_actions(spaces, given.actions, count) if count else empty(spaces.action, 0))
+
+
+def _moment_columns(spaces: Spaces, given: Columns) -> Columns:
+    width = given["image"].shape[-1] if "image" in given else 0
+    return spaces.empty_observations(0) | {"step": np.zeros(0, np.int64), "image": np.zeros((0, width), np.uint8)}
+
+
+def _check_columns(expected: Columns, given: Columns) -> int:
+    if given.keys() != expected.keys():
         raise InputError(f"Steps need exactly the columns {', '.join(sorted(expected))}.")
-    count = len(steps["step"])
+    count = len(given["step"])
     if not count:
         raise InputError("A block needs at least one step.")
-    for name, column in steps.items():
+    for name, column in given.items():
         dtype, shape = expected[name].dtype, (count, *expected[name].shape[1:])
         if (column.dtype, column.shape) != (dtype, shape):
             raise InputError(f"The column {name} is {column.dtype} {column.shape}, but must be {dtype} {shape}.")
         if dtype.kind == "f" and not np.isfinite(column).all():
             raise InputError(f"The column {name} holds a value that is NaN or infinite.")
-    if steps["driver"].max() > max(Driver):
-        raise InputError(f"A driver must be one of {', '.join(f'{d} ({d.name.lower()})' for d in Driver)}.")
     return count

@@ -19,7 +19,7 @@ SIGNS = (POINTS > 0).astype(np.int64)
 
 def train(spaces, columns, policy=None, steps=250):
     policy = policy or checkpoint.create(spaces, PolicyConfig())
-    fit(policy, columns, len(columns["actions"]), TrainConfig(steps=steps), np.random.default_rng(0), lambda _: None)
+    fit(policy, columns, steps, TrainConfig(), np.random.default_rng(0), lambda _: None)
     return Player(checkpoint.loads(checkpoint.dumps(policy)))
 
 

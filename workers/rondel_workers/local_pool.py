@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from rondel_core.records import CollectOrder, Contestant
+from rondel_core.records import CollectOrder, Contestant, TrainOrder
 from rondel_workers.assignment import Assignment
 from rondel_workers.labeler import ExpertWorker
 from rondel_workers.rollout import RolloutWorker
@@ -17,22 +17,20 @@ from rondel_workers.trainer import TrainerWorker
 @dataclass(frozen=True)
 class LocalPool:
     rollout: RolloutWorker
-    expert: ExpertWorker
+    expert: ExpertWorker | None
     trainer: TrainerWorker
 
-    def collect(self, orders: Sequence[CollectOrder]) -> None:
+    def collect(self, orders: Sequence[CollectOrder]) -> bool:
         # Emptying the queue before each block keeps the one thread from waiting on itself for room.
         self.check_labelers()
-        for block in self.rollout.blocks(orders[0]):
-            self.rollout.send(block)
-            self.check_labelers()
+        return self.rollout.collect(orders[0], after_block=self.check_labelers)
 
     def check_labelers(self) -> None:
-        while self.expert.answer():
+        while self.expert and self.expert.answer():
             pass
 
-    def train(self, round_index: int) -> None:
-        self.trainer.train(round_index)
+    def train(self, order: TrainOrder) -> None:
+        self.trainer.train(order)
 
     def play(self, contestant: Contestant, seeds: Sequence[int]) -> list[float]:
         return self.rollout.play(contestant, seeds)
@@ -45,6 +43,6 @@ def local_pool(assignment: Assignment) -> Iterator[LocalPool]:
         torch.set_num_threads(math.ceil(assignment.config.train.cpus))
         yield LocalPool(
             stack.enter_context(closing(RolloutWorker(assignment, 0))),
-            stack.enter_context(closing(ExpertWorker(assignment))),
+            stack.enter_context(closing(ExpertWorker(assignment))) if assignment.config.expert_workers else None,
             stack.enter_context(closing(TrainerWorker(assignment))),
         )

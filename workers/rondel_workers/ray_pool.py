@@ -19,7 +19,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from rondel_core.config import RunConfig
 from rondel_core.errors import InputError, RondelError, WorkerLostError, blaming
 from rondel_core.problem import Problem
-from rondel_core.records import CollectOrder, Contestant
+from rondel_core.records import CollectOrder, Contestant, TrainOrder
 from rondel_workers.assignment import Assignment
 
 _PLACEMENT_SECONDS = 120
@@ -89,12 +89,12 @@ def _pickled(value: object) -> bytes:
 def require_room(config: RunConfig, problem: Problem) -> None:
     """Refuse a run whose workers Ray could never place, or could not be sent their environment and expert."""
     have = ray.cluster_resources().get("CPU", 0)
-    others = config.labeling.workers * config.labeling.cpus + config.train.cpus
+    others = config.expert_workers * config.labeling.cpus + config.train.cpus
     need = config.workers * config.rollout.cpus + others
     if need > have + _ROUNDING:
         most = max(math.floor((have - others + _ROUNDING) / config.rollout.cpus), 0)
         raise InputError(
-            f"Too few CPUs: {config.workers} rollout workers, {config.labeling.workers} for the expert and the "
+            f"Too few CPUs: {config.workers} rollout workers, {config.expert_workers} for the expert and the "
             f"trainer reserve {need:g}, and Ray has {have:g}. Use --workers {most}, or lower rollout.cpus "
             f"(now {config.rollout.cpus:g}) or labeling.cpus if the workers mostly wait."
         )
@@ -119,8 +119,9 @@ class RayPool:
         self._gather(made)
         self._serving = [expert.start("serve") for expert in experts]
 
-    def collect(self, orders: Sequence[CollectOrder]) -> None:
-        self._gather([actor.start("collect", order) for actor, order in zip(self._rollouts, orders, strict=True)])
+    def collect(self, orders: Sequence[CollectOrder]) -> bool:
+        calls = [actor.start("collect", order) for actor, order in zip(self._rollouts, orders, strict=True)]
+        return any(done and order.labels for done, order in zip(self._gather(calls), orders, strict=True))
 
     def check_labelers(self) -> None:
         for index, call in enumerate(self._serving):
@@ -131,8 +132,8 @@ class RayPool:
                     self._serving[index] = call.actor.start("serve")
                     raise
 
-    def train(self, round_index: int) -> None:
-        self._gather([self._trainer.start("train", round_index)])
+    def train(self, order: TrainOrder) -> None:
+        self._gather([self._trainer.start("train", order)])
 
     def play(self, contestant: Contestant, seeds: Sequence[int]) -> list[float]:
         actors = self._rollouts[: len(seeds)]
@@ -179,7 +180,7 @@ def ray_pool(assignment: Assignment) -> Iterator[RayPool]:
         ]
         experts = [
             start(f"expert worker {index}", "rondel_workers.labeler:ExpertWorker", config.labeling.cpus)
-            for index in range(config.labeling.workers)
+            for index in range(config.expert_workers)
         ]
         pool = RayPool(rollouts, experts, trainer)
         yield pool

@@ -87,7 +87,8 @@ class RolloutWorker:
         lacking, patience = order.labels, _PATIENCE / self._config.selection.rate
         unasked = 0
         while lacking and unasked < patience:
-            drove, asked, labels, clips = [], [], [], []
+            drove, asked, labels = [], [], []
+            clips: list[Columns] = []
             while lacking and unasked < patience and self._episodes.pending < most and len(clips) < _BLOCK_CLIPS:
                 slots = self._take_turns(min(lacking, most - self._episodes.pending))
                 seen = self._episodes.observe(slots)
@@ -108,7 +109,7 @@ class RolloutWorker:
                 self._episodes.step(slots, seen, proposal, executed, driven)
                 drove.append(driven)
                 asked.append(ask)
-                found = np.count_nonzero(driven | ask)
+                found = int(np.count_nonzero(driven | ask))
                 lacking, unasked = lacking - found, 0 if found else unasked + len(slots)
             actions = np.concatenate(labels) if labels else empty(self._spaces.action, 0)
             live = Labels(SCRIPTED_LABELER, np.flatnonzero(np.concatenate(drove)), actions)

@@ -68,9 +68,7 @@ class Expert:
             f"{name.removeprefix(OBSERVATIONS).lstrip('/')} {_glimpse(observations[name][row or 0])}".strip()
             for name in self.spaces.leaves
         ]
-        return UserCodeError(
-            f"{place}, the expert '{self.name}' {what}. The observation was {', '.join(views)[:300]}."
-        )
+        return UserCodeError(f"{place}, the expert '{self.name}' {what}. The observation was {', '.join(views)[:300]}.")
 
 
 def best(scores: Array) -> Array:

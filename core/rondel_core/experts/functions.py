@@ -25,10 +25,7 @@ def from_function(function: Callable[..., Any], spaces: Spaces) -> Decide:
         if OBSERVATIONS in columns:
             rows = columns[OBSERVATIONS]
         else:
-            rows = [
-                spaces.nest(dict(zip(columns, row, strict=True)))
-                for row in zip(*columns.values(), strict=True)
-            ]
+            rows = [spaces.nest(dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
         for observation in rows:
             yield function(observation)
 

@@ -47,9 +47,7 @@ def _function_expert(name: str, function: Any, spaces: Spaces) -> Expert:
             "Give a function from an observation to an action."
         )
     if inspect.isclass(inspect.unwrap(function)):
-        raise InputError(
-            f"The expert '{name}' is a class. Make an instance, and give that or the method that acts."
-        )
+        raise InputError(f"The expert '{name}' is a class. Make an instance, and give that or the method that acts.")
     return Expert(name, spaces, from_function(function, spaces))
 
 

@@ -40,8 +40,7 @@ def from_model(path: Path, spaces: Spaces) -> Decide:
 
     def run(observations: Columns) -> Array:
         feed = {
-            part.name: observations[part.column].astype(part.dtype, copy=False).reshape(part.shape)
-            for part in inputs
+            part.name: observations[part.column].astype(part.dtype, copy=False).reshape(part.shape) for part in inputs
         }
         return np.asarray(session.run([output], feed)[0])
 

@@ -122,9 +122,7 @@ def _build(data: dict[str, Any]) -> BasePolicy:
         options["use_sde"] = data["use_sde"]
         if isinstance(layers := options.get("net_arch"), list) and layers and isinstance(layers[0], dict):
             options["net_arch"] = layers[0]
-    observation, action = (
-        _space(read_inert(_pickled(data[name]))) for name in ("observation_space", "action_space")
-    )
+    observation, action = (_space(read_inert(_pickled(data[name]))) for name in ("observation_space", "action_space"))
     policy: BasePolicy = policy_class(observation, action, lambda progress: 0.0, **options)
     return policy
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 from rondel_core.policies.encoders import Scale
 from rondel_core.spaces import choices, shape_of
 
-_HUBER = 0.1
+_HUBER = 0.05
 
 
 class Regression(nn.Module):

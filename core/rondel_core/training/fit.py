@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
+from torch.optim.adamw import adamw
 
 from rondel_core.columns import Array, Columns, length, take
 from rondel_core.config import TrainConfig
@@ -12,34 +14,44 @@ from rondel_core.errors import InputError
 from rondel_core.policies.base import Policy, tensor, windows
 from rondel_core.policies.encoders import Tensors
 
-_MIN_STEPS = 600
-_PASSES = 4
 _WARM_UP_STEPS = 20
 _CALIBRATION_ROWS = 8192
+_ADAMW: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.99,
+    "weight_decay": 0.03,
+    "eps": 1e-8,
+    "amsgrad": False,
+    "maximize": False,
+    "fused": True,
+}
 
 
 def fit(
     policy: Policy,
     aggregate: Columns,
-    new: int,
+    steps: int,
     config: TrainConfig,
     rng: np.random.Generator,
     report: Callable[[float], None],
 ) -> float:
-    """Train `policy` in place on the aggregate, whose last `new` rows are this round's. Returns the loss."""
+    """Train `policy` in place on batches drawn evenly from the aggregate. Returns the loss at the end."""
     total = length(aggregate)
-    steps = config.steps or max(_MIN_STEPS, _PASSES * new // config.batch_size)
     policy.train()
+    # Anew in every round, since the learner reaches states whose scale round 0 never showed.
     policy.calibrate(*_batch(policy, aggregate, rng.choice(total, min(total, _CALIBRATION_ROWS), replace=False)))
-    optimiser = torch.optim.Adam(policy.parameters(), fused=True)
+    weights: list[torch.Tensor] = list(policy.parameters())
+    means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
+    counts = [torch.zeros(()) for _ in weights]
     valid = torch.ones(config.batch_size, 1, dtype=torch.bool)
     losses = []
     for step in range(steps):
-        optimiser.param_groups[0]["lr"] = config.learning_rate * min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
         loss = policy.loss(*_batch(policy, aggregate, rng.integers(total, size=config.batch_size)), valid)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
+        gradients = list(torch.autograd.grad(loss, weights))
+        rate = config.learning_rate * min((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / steps)
+        # The function, because the optimiser class takes over a second to import what it needs.
+        with torch.no_grad():
+            adamw(weights, gradients, means, squares, [], counts, lr=rate, **_ADAMW)
         losses.append(loss.item())
         report(step / steps)
     result = float(np.mean(losses[-math.ceil(steps / 10) :]))

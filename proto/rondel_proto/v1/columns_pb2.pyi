@@ -4,9 +4,11 @@ isort:skip_file
 Rondel's protocol, version 1. Within a version, fields and calls are only ever added.
 
 Every call except the standard health check needs the metadata `authorization: Bearer TOKEN`.
+A viewer may read Monitoring, a labeler may also claim and answer, and the rest is for admins.
 A message may hold up to 64 MiB. Failures use these status codes:
   INVALID_ARGUMENT    the request is wrong, and the message says how
   UNAUTHENTICATED     the token is missing or wrong
+  PERMISSION_DENIED   the token's role does not allow the call
   NOT_FOUND           no such run or checkpoint
   ABORTED             the present state rules the request out, such as a lease that was lost
   RESOURCE_EXHAUSTED  the queue is full; send the same request again

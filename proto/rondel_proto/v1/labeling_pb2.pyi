@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 from rondel_proto.v1 import columns_pb2 as _columns_pb2
 import builtins as _builtins
 import sys
@@ -28,10 +30,9 @@ class SubmitStepsRequest(_message.Message):
     SEQUENCE_FIELD_NUMBER: _builtins.int
     POLICY_VERSION_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
-    LIVE_LABELER_FIELD_NUMBER: _builtins.int
-    LIVE_ROWS_FIELD_NUMBER: _builtins.int
-    LIVE_ACTIONS_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
     ASK_ROWS_FIELD_NUMBER: _builtins.int
+    CLIPS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     round: _builtins.int
     attempt: _builtins.int
@@ -41,21 +42,25 @@ class SubmitStepsRequest(_message.Message):
     sequence: _builtins.int
     policy_version: _builtins.int
     """The round whose policy was the learner, or -1 in round 0."""
-    live_labeler: _builtins.str
-    """Labels that were given before the step: by whom, for which rows, and the actions."""
     @_builtins.property
     def steps(self) -> _columns_pb2.Columns:
-        """The observations, and: episode, step (int64); driver (uint8; 0 is the learner, 1 the expert);
+        """The observations, and: episode, step (int64); driver (uint8; 0 is the learner, 1 the expert, 2 a person);
         proposal, executed (actions); reward (float64); terminated, truncated (bool).
         """
 
     @_builtins.property
-    def live_rows(self) -> _columns_pb2.Array: ...
-    @_builtins.property
-    def live_actions(self) -> _columns_pb2.Array: ...
+    def live(self) -> _containers.RepeatedCompositeFieldContainer[Global___LiveLabels]:
+        """Labels that were given before the step."""
+
     @_builtins.property
     def ask_rows(self) -> _columns_pb2.Array:
         """The rows to queue for a label."""
+
+    @_builtins.property
+    def clips(self) -> _containers.RepeatedCompositeFieldContainer[_columns_pb2.Columns]:
+        """If people will be asked, the moments up to each of those rows: the observations, `step`, and
+        `image` (uint8), whose rows are JPEG files padded with zeros.
+        """
 
     def __init__(
         self,
@@ -67,33 +72,181 @@ class SubmitStepsRequest(_message.Message):
         sequence: _builtins.int = ...,
         policy_version: _builtins.int = ...,
         steps: _columns_pb2.Columns | None = ...,
-        live_labeler: _builtins.str = ...,
-        live_rows: _columns_pb2.Array | None = ...,
-        live_actions: _columns_pb2.Array | None = ...,
+        live: _abc.Iterable[Global___LiveLabels] | None = ...,
         ask_rows: _columns_pb2.Array | None = ...,
+        clips: _abc.Iterable[_columns_pb2.Columns] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ask_rows", b"ask_rows", "live_actions", b"live_actions", "live_rows", b"live_rows", "steps", b"steps"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ask_rows", b"ask_rows", "steps", b"steps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask_rows", b"ask_rows", "attempt", b"attempt", "live_actions", b"live_actions", "live_labeler", b"live_labeler", "live_rows", b"live_rows", "policy_version", b"policy_version", "round", b"round", "run_id", b"run_id", "sequence", b"sequence", "steps", b"steps", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask_rows", b"ask_rows", "attempt", b"attempt", "clips", b"clips", "live", b"live", "policy_version", b"policy_version", "round", b"round", "run_id", b"run_id", "sequence", b"sequence", "steps", b"steps", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SubmitStepsRequest: _TypeAlias = SubmitStepsRequest  # noqa: Y015
 
 @_typing.final
+class LiveLabels(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LABELER_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    ACTIONS_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    labeler: _builtins.str
+    seconds: _builtins.float
+    """A person's time. They may have only watched, and then there are no rows."""
+    @_builtins.property
+    def rows(self) -> _columns_pb2.Array: ...
+    @_builtins.property
+    def actions(self) -> _columns_pb2.Array: ...
+    def __init__(
+        self,
+        *,
+        labeler: _builtins.str = ...,
+        rows: _columns_pb2.Array | None = ...,
+        actions: _columns_pb2.Array | None = ...,
+        seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "rows", b"rows"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "labeler", b"labeler", "rows", b"rows", "seconds", b"seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LiveLabels: _TypeAlias = LiveLabels  # noqa: Y015
+
+@_typing.final
 class SubmitStepsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    PROCEED_FIELD_NUMBER: _builtins.int
+    proceed: _builtins.bool
+    """False once the run is paused or the round is closing: the worker should stop collecting."""
     def __init__(
         self,
+        *,
+        proceed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["proceed", b"proceed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SubmitStepsResponse: _TypeAlias = SubmitStepsResponse  # noqa: Y015
+
+@_typing.final
+class OfferFramesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    ROUND_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    BETA_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
+    FRAMES_FIELD_NUMBER: _builtins.int
+    PATIENT_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    round: _builtins.int
+    attempt: _builtins.int
+    """With `order`, which rises within an attempt, this names the stretch of collection."""
+    order: _builtins.int
+    beta: _builtins.float
+    """1 if every step needs an action from the person, else 0."""
+    labels: _builtins.int
+    """The labels and the seconds of people's time that all workers may take together under this order."""
+    seconds: _builtins.float
+    patient: _builtins.bool
+    """Whether the reply may wait a moment for an answer."""
+    @_builtins.property
+    def waiting(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The ids of all of this worker's frames that have no answer yet."""
+
+    @_builtins.property
+    def frames(self) -> _columns_pb2.Columns:
+        """The new ones among them: the columns of a clip; id, station, episode (int64); episode_return,
+        priority (float64); proposal (an action); called, continues (bool).
+        """
+
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        round: _builtins.int = ...,
+        attempt: _builtins.int = ...,
+        order: _builtins.int = ...,
+        beta: _builtins.float = ...,
+        labels: _builtins.int = ...,
+        seconds: _builtins.float = ...,
+        waiting: _abc.Iterable[_builtins.int] | None = ...,
+        frames: _columns_pb2.Columns | None = ...,
+        patient: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "beta", b"beta", "frames", b"frames", "labels", b"labels", "order", b"order", "patient", b"patient", "round", b"round", "run_id", b"run_id", "seconds", b"seconds", "waiting", b"waiting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OfferFramesRequest: _TypeAlias = OfferFramesRequest  # noqa: Y015
+
+@_typing.final
+class OfferFramesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ANSWERS_FIELD_NUMBER: _builtins.int
+    PROCEED_FIELD_NUMBER: _builtins.int
+    proceed: _builtins.bool
+    """False if no more answers will come under this order."""
+    @_builtins.property
+    def answers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Answer]: ...
+    def __init__(
+        self,
+        *,
+        answers: _abc.Iterable[Global___Answer] | None = ...,
+        proceed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "proceed", b"proceed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OfferFramesResponse: _TypeAlias = OfferFramesResponse  # noqa: Y015
+
+@_typing.final
+class Answer(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FRAME_FIELD_NUMBER: _builtins.int
+    LABELER_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    frame: _builtins.int
+    labeler: _builtins.str
+    seconds: _builtins.float
+    @_builtins.property
+    def action(self) -> _columns_pb2.Array:
+        """One action. Absent if the learner is to take the step."""
+
+    def __init__(
+        self,
+        *,
+        frame: _builtins.int = ...,
+        labeler: _builtins.str = ...,
+        action: _columns_pb2.Array | None = ...,
+        seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "frame", b"frame", "labeler", b"labeler", "seconds", b"seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Answer: _TypeAlias = Answer  # noqa: Y015
 
 @_typing.final
 class ClaimRequest(_message.Message):
@@ -106,7 +259,7 @@ class ClaimRequest(_message.Message):
     WAIT_SECONDS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     labeler: _builtins.str
-    """A name to store with the labels, of up to 100 characters."""
+    """A name to store with the labels, of up to 100 characters. A named token's own name replaces it."""
     lease: _builtins.str
     """A new random text of 16 to 64 characters. It is the lease's token and this request's key."""
     limit: _builtins.int

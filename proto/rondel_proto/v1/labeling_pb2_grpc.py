@@ -40,6 +40,11 @@ class LabelingStub:
                 request_serializer=rondel__proto_dot_v1_dot_labeling__pb2.SubmitStepsRequest.SerializeToString,
                 response_deserializer=rondel__proto_dot_v1_dot_labeling__pb2.SubmitStepsResponse.FromString,
                 _registered_method=True)
+        self.OfferFrames = channel.unary_unary(
+                '/rondel.v1.Labeling/OfferFrames',
+                request_serializer=rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesRequest.SerializeToString,
+                response_deserializer=rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesResponse.FromString,
+                _registered_method=True)
         self.Claim = channel.unary_unary(
                 '/rondel.v1.Labeling/Claim',
                 request_serializer=rondel__proto_dot_v1_dot_labeling__pb2.ClaimRequest.SerializeToString,
@@ -64,6 +69,13 @@ class LabelingServicer:
     def SubmitSteps(self, request, context):
         """Stores a block of steps with its live labels, and queues the rows that still need one.
         While the queue is full it waits a few seconds for room, then fails with RESOURCE_EXHAUSTED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OfferFrames(self, request, context):
+        """Shows live environments to people, and returns their answers after waiting briefly for one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -97,6 +109,11 @@ def add_LabelingServicer_to_server(servicer, server):
                     servicer.SubmitSteps,
                     request_deserializer=rondel__proto_dot_v1_dot_labeling__pb2.SubmitStepsRequest.FromString,
                     response_serializer=rondel__proto_dot_v1_dot_labeling__pb2.SubmitStepsResponse.SerializeToString,
+            ),
+            'OfferFrames': grpc.unary_unary_rpc_method_handler(
+                    servicer.OfferFrames,
+                    request_deserializer=rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesRequest.FromString,
+                    response_serializer=rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesResponse.SerializeToString,
             ),
             'Claim': grpc.unary_unary_rpc_method_handler(
                     servicer.Claim,
@@ -142,6 +159,33 @@ class Labeling:
             '/rondel.v1.Labeling/SubmitSteps',
             rondel__proto_dot_v1_dot_labeling__pb2.SubmitStepsRequest.SerializeToString,
             rondel__proto_dot_v1_dot_labeling__pb2.SubmitStepsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OfferFrames(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rondel.v1.Labeling/OfferFrames',
+            rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesRequest.SerializeToString,
+            rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesResponse.FromString,
             options,
             channel_credentials,
             insecure,

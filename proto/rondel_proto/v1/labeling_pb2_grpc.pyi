@@ -37,6 +37,8 @@ class LabelingStub:
     """Stores a block of steps with its live labels, and queues the rows that still need one.
     While the queue is full it waits a few seconds for room, then fails with RESOURCE_EXHAUSTED.
     """
+    OfferFrames: _grpc.UnaryUnaryMultiCallable[_labeling_pb2.OfferFramesRequest, _labeling_pb2.OfferFramesResponse]
+    """Shows live environments to people, and returns their answers after waiting briefly for one."""
     Claim: _grpc.UnaryUnaryMultiCallable[_labeling_pb2.ClaimRequest, _labeling_pb2.ClaimResponse]
     """Leases the oldest waiting queries. No query is under two live leases."""
     Renew: _grpc.UnaryUnaryMultiCallable[_labeling_pb2.RenewRequest, _labeling_pb2.RenewResponse]
@@ -53,6 +55,8 @@ class LabelingAsyncStub(LabelingStub):
     """Stores a block of steps with its live labels, and queues the rows that still need one.
     While the queue is full it waits a few seconds for room, then fails with RESOURCE_EXHAUSTED.
     """
+    OfferFrames: _aio.UnaryUnaryMultiCallable[_labeling_pb2.OfferFramesRequest, _labeling_pb2.OfferFramesResponse]  # type: ignore[assignment]
+    """Shows live environments to people, and returns their answers after waiting briefly for one."""
     Claim: _aio.UnaryUnaryMultiCallable[_labeling_pb2.ClaimRequest, _labeling_pb2.ClaimResponse]  # type: ignore[assignment]
     """Leases the oldest waiting queries. No query is under two live leases."""
     Renew: _aio.UnaryUnaryMultiCallable[_labeling_pb2.RenewRequest, _labeling_pb2.RenewResponse]  # type: ignore[assignment]
@@ -72,6 +76,14 @@ class LabelingServicer(metaclass=_abc_1.ABCMeta):
         """Stores a block of steps with its live labels, and queues the rows that still need one.
         While the queue is full it waits a few seconds for room, then fails with RESOURCE_EXHAUSTED.
         """
+
+    @_abc_1.abstractmethod
+    def OfferFrames(
+        self,
+        request: _labeling_pb2.OfferFramesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_labeling_pb2.OfferFramesResponse, _abc.Awaitable[_labeling_pb2.OfferFramesResponse]]:
+        """Shows live environments to people, and returns their answers after waiting briefly for one."""
 
     @_abc_1.abstractmethod
     def Claim(

@@ -19,6 +19,29 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class ControlRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    command: _builtins.str
+    """pause, resume, close_round (train on the labels so far) or stop (do that, then finish)."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        command: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ControlRequest: _TypeAlias = ControlRequest  # noqa: Y015
+
+@_typing.final
 class ListRunsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -94,6 +117,14 @@ class RunStatus(_message.Message):
     BEST_ROUND_FIELD_NUMBER: _builtins.int
     FINAL_FIELD_NUMBER: _builtins.int
     ROUNDS_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    LABELS_PER_ROUND_FIELD_NUMBER: _builtins.int
+    CLOSES_IN_FIELD_NUMBER: _builtins.int
+    STOPPING_FIELD_NUMBER: _builtins.int
+    HUMAN_SECONDS_FIELD_NUMBER: _builtins.int
+    BUDGET_LABELS_FIELD_NUMBER: _builtins.int
+    BUDGET_MINUTES_FIELD_NUMBER: _builtins.int
+    INCIDENTS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     env: _builtins.str
@@ -107,9 +138,9 @@ class RunStatus(_message.Message):
     error: _builtins.str
     """Why the run failed."""
     labels: _builtins.int
-    """Labels committed to the database."""
+    """Labels committed to the database, less the retracted ones."""
     waiting: _builtins.int
-    """Queries that have no label yet."""
+    """States that wait for a label, queued or live."""
     max_rounds: _builtins.int
     target_score: _builtins.float
     """The score that ends the run early, and whether a full evaluation has reached it."""
@@ -117,12 +148,27 @@ class RunStatus(_message.Message):
     expert_return: _builtins.float
     random_return: _builtins.float
     best_round: _builtins.int
+    mode: _builtins.str
+    """scripted, or how people teach: takeover, gate or queue."""
+    labels_per_round: _builtins.int
+    """The quota of the latest round, and the seconds to its deadline."""
+    closes_in: _builtins.float
+    stopping: _builtins.bool
+    """Whether the run has been asked to finish."""
+    human_seconds: _builtins.float
+    """People's time so far, added up."""
+    budget_labels: _builtins.int
+    budget_minutes: _builtins.float
     @_builtins.property
     def final(self) -> Global___Evaluation:
         """The best round's policy, on fresh seeds."""
 
     @_builtins.property
     def rounds(self) -> _containers.RepeatedCompositeFieldContainer[Global___RoundStatus]: ...
+    @_builtins.property
+    def incidents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The latest faults that the run has survived."""
+
     def __init__(
         self,
         *,
@@ -144,13 +190,27 @@ class RunStatus(_message.Message):
         best_round: _builtins.int | None = ...,
         final: Global___Evaluation | None = ...,
         rounds: _abc.Iterable[Global___RoundStatus] | None = ...,
+        mode: _builtins.str = ...,
+        labels_per_round: _builtins.int = ...,
+        closes_in: _builtins.float | None = ...,
+        stopping: _builtins.bool = ...,
+        human_seconds: _builtins.float = ...,
+        budget_labels: _builtins.int | None = ...,
+        budget_minutes: _builtins.float | None = ...,
+        incidents: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_best_round", b"_best_round", "_error", b"_error", "_expert_return", b"_expert_return", "_final", b"_final", "_phase", b"_phase", "_random_return", b"_random_return", "_target_score", b"_target_score", "best_round", b"best_round", "error", b"error", "expert_return", b"expert_return", "final", b"final", "phase", b"phase", "random_return", b"random_return", "target_score", b"target_score"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_best_round", b"_best_round", "_budget_labels", b"_budget_labels", "_budget_minutes", b"_budget_minutes", "_closes_in", b"_closes_in", "_error", b"_error", "_expert_return", b"_expert_return", "_final", b"_final", "_phase", b"_phase", "_random_return", b"_random_return", "_target_score", b"_target_score", "best_round", b"best_round", "budget_labels", b"budget_labels", "budget_minutes", b"budget_minutes", "closes_in", b"closes_in", "error", b"error", "expert_return", b"expert_return", "final", b"final", "phase", b"phase", "random_return", b"random_return", "target_score", b"target_score"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_best_round", b"_best_round", "_error", b"_error", "_expert_return", b"_expert_return", "_final", b"_final", "_phase", b"_phase", "_random_return", b"_random_return", "_target_score", b"_target_score", "best_round", b"best_round", "env", b"env", "error", b"error", "expert", b"expert", "expert_return", b"expert_return", "final", b"final", "id", b"id", "labels", b"labels", "max_rounds", b"max_rounds", "name", b"name", "phase", b"phase", "progress", b"progress", "random_return", b"random_return", "rounds", b"rounds", "state", b"state", "target_reached", b"target_reached", "target_score", b"target_score", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_best_round", b"_best_round", "_budget_labels", b"_budget_labels", "_budget_minutes", b"_budget_minutes", "_closes_in", b"_closes_in", "_error", b"_error", "_expert_return", b"_expert_return", "_final", b"_final", "_phase", b"_phase", "_random_return", b"_random_return", "_target_score", b"_target_score", "best_round", b"best_round", "budget_labels", b"budget_labels", "budget_minutes", b"budget_minutes", "closes_in", b"closes_in", "env", b"env", "error", b"error", "expert", b"expert", "expert_return", b"expert_return", "final", b"final", "human_seconds", b"human_seconds", "id", b"id", "incidents", b"incidents", "labels", b"labels", "labels_per_round", b"labels_per_round", "max_rounds", b"max_rounds", "mode", b"mode", "name", b"name", "phase", b"phase", "progress", b"progress", "random_return", b"random_return", "rounds", b"rounds", "state", b"state", "stopping", b"stopping", "target_reached", b"target_reached", "target_score", b"target_score", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__best_round: _TypeAlias = _typing.Literal["best_round"]  # noqa: Y015
     _WhichOneofArgType__best_round: _TypeAlias = _typing.Literal["_best_round", b"_best_round"]  # noqa: Y015
+    _WhichOneofReturnType__budget_labels: _TypeAlias = _typing.Literal["budget_labels"]  # noqa: Y015
+    _WhichOneofArgType__budget_labels: _TypeAlias = _typing.Literal["_budget_labels", b"_budget_labels"]  # noqa: Y015
+    _WhichOneofReturnType__budget_minutes: _TypeAlias = _typing.Literal["budget_minutes"]  # noqa: Y015
+    _WhichOneofArgType__budget_minutes: _TypeAlias = _typing.Literal["_budget_minutes", b"_budget_minutes"]  # noqa: Y015
+    _WhichOneofReturnType__closes_in: _TypeAlias = _typing.Literal["closes_in"]  # noqa: Y015
+    _WhichOneofArgType__closes_in: _TypeAlias = _typing.Literal["_closes_in", b"_closes_in"]  # noqa: Y015
     _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
     _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
     _WhichOneofReturnType__expert_return: _TypeAlias = _typing.Literal["expert_return"]  # noqa: Y015
@@ -165,6 +225,12 @@ class RunStatus(_message.Message):
     _WhichOneofArgType__target_score: _TypeAlias = _typing.Literal["_target_score", b"_target_score"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__best_round) -> _WhichOneofReturnType__best_round | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__budget_labels) -> _WhichOneofReturnType__budget_labels | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__budget_minutes) -> _WhichOneofReturnType__budget_minutes | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__closes_in) -> _WhichOneofReturnType__closes_in | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__error) -> _WhichOneofReturnType__error | None: ...
     @_typing.overload
@@ -263,6 +329,8 @@ class RoundStatus(_message.Message):
     LOSS_FIELD_NUMBER: _builtins.int
     NOVEL_FRACTION_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
+    HUMAN_SECONDS_FIELD_NUMBER: _builtins.int
+    RETURN_ON_EFFORT_FIELD_NUMBER: _builtins.int
     episodes: _builtins.int
     return_mean: _builtins.float
     return_low: _builtins.float
@@ -279,6 +347,9 @@ class RoundStatus(_message.Message):
     loss: _builtins.float
     novel_fraction: _builtins.float
     """The share of the round's states that are unlike round 0's."""
+    human_seconds: _builtins.float
+    return_on_effort: _builtins.float
+    """(people / environments) x the round's total reward / (1 + people's minutes)."""
     @_builtins.property
     def seconds(self) -> Global___Seconds: ...
     def __init__(
@@ -298,10 +369,12 @@ class RoundStatus(_message.Message):
         loss: _builtins.float | None = ...,
         novel_fraction: _builtins.float | None = ...,
         seconds: Global___Seconds | None = ...,
+        human_seconds: _builtins.float = ...,
+        return_on_effort: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_loss", b"_loss", "_novel_fraction", b"_novel_fraction", "_return_high", b"_return_high", "_return_low", b"_return_low", "_return_mean", b"_return_mean", "_score", b"_score", "_score_high", b"_score_high", "_score_low", b"_score_low", "loss", b"loss", "novel_fraction", b"novel_fraction", "return_high", b"return_high", "return_low", b"return_low", "return_mean", b"return_mean", "score", b"score", "score_high", b"score_high", "score_low", b"score_low", "seconds", b"seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_loss", b"_loss", "_novel_fraction", b"_novel_fraction", "_return_high", b"_return_high", "_return_low", b"_return_low", "_return_mean", b"_return_mean", "_return_on_effort", b"_return_on_effort", "_score", b"_score", "_score_high", b"_score_high", "_score_low", b"_score_low", "loss", b"loss", "novel_fraction", b"novel_fraction", "return_high", b"return_high", "return_low", b"return_low", "return_mean", b"return_mean", "return_on_effort", b"return_on_effort", "score", b"score", "score_high", b"score_high", "score_low", b"score_low", "seconds", b"seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_loss", b"_loss", "_novel_fraction", b"_novel_fraction", "_return_high", b"_return_high", "_return_low", b"_return_low", "_return_mean", b"_return_mean", "_score", b"_score", "_score_high", b"_score_high", "_score_low", b"_score_low", "beta", b"beta", "episodes", b"episodes", "index", b"index", "labels", b"labels", "loss", b"loss", "novel_fraction", b"novel_fraction", "return_high", b"return_high", "return_low", b"return_low", "return_mean", b"return_mean", "score", b"score", "score_high", b"score_high", "score_low", b"score_low", "seconds", b"seconds", "total_labels", b"total_labels"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_loss", b"_loss", "_novel_fraction", b"_novel_fraction", "_return_high", b"_return_high", "_return_low", b"_return_low", "_return_mean", b"_return_mean", "_return_on_effort", b"_return_on_effort", "_score", b"_score", "_score_high", b"_score_high", "_score_low", b"_score_low", "beta", b"beta", "episodes", b"episodes", "human_seconds", b"human_seconds", "index", b"index", "labels", b"labels", "loss", b"loss", "novel_fraction", b"novel_fraction", "return_high", b"return_high", "return_low", b"return_low", "return_mean", b"return_mean", "return_on_effort", b"return_on_effort", "score", b"score", "score_high", b"score_high", "score_low", b"score_low", "seconds", b"seconds", "total_labels", b"total_labels"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__loss: _TypeAlias = _typing.Literal["loss"]  # noqa: Y015
     _WhichOneofArgType__loss: _TypeAlias = _typing.Literal["_loss", b"_loss"]  # noqa: Y015
@@ -313,6 +386,8 @@ class RoundStatus(_message.Message):
     _WhichOneofArgType__return_low: _TypeAlias = _typing.Literal["_return_low", b"_return_low"]  # noqa: Y015
     _WhichOneofReturnType__return_mean: _TypeAlias = _typing.Literal["return_mean"]  # noqa: Y015
     _WhichOneofArgType__return_mean: _TypeAlias = _typing.Literal["_return_mean", b"_return_mean"]  # noqa: Y015
+    _WhichOneofReturnType__return_on_effort: _TypeAlias = _typing.Literal["return_on_effort"]  # noqa: Y015
+    _WhichOneofArgType__return_on_effort: _TypeAlias = _typing.Literal["_return_on_effort", b"_return_on_effort"]  # noqa: Y015
     _WhichOneofReturnType__score: _TypeAlias = _typing.Literal["score"]  # noqa: Y015
     _WhichOneofArgType__score: _TypeAlias = _typing.Literal["_score", b"_score"]  # noqa: Y015
     _WhichOneofReturnType__score_high: _TypeAlias = _typing.Literal["score_high"]  # noqa: Y015
@@ -329,6 +404,8 @@ class RoundStatus(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__return_low) -> _WhichOneofReturnType__return_low | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__return_mean) -> _WhichOneofReturnType__return_mean | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__return_on_effort) -> _WhichOneofReturnType__return_on_effort | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__score) -> _WhichOneofReturnType__score | None: ...
     @_typing.overload

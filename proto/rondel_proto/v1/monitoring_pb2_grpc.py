@@ -50,6 +50,11 @@ class MonitoringStub:
                 request_serializer=rondel__proto_dot_v1_dot_monitoring__pb2.GetRunRequest.SerializeToString,
                 response_deserializer=rondel__proto_dot_v1_dot_monitoring__pb2.RunStatus.FromString,
                 _registered_method=True)
+        self.Control = channel.unary_unary(
+                '/rondel.v1.Monitoring/Control',
+                request_serializer=rondel__proto_dot_v1_dot_monitoring__pb2.ControlRequest.SerializeToString,
+                response_deserializer=rondel__proto_dot_v1_dot_monitoring__pb2.RunStatus.FromString,
+                _registered_method=True)
 
 
 class MonitoringServicer:
@@ -76,6 +81,13 @@ class MonitoringServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Control(self, request, context):
+        """Gives a running run a command, and returns its status. ABORTED if the command does not apply just now.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_MonitoringServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -92,6 +104,11 @@ def add_MonitoringServicer_to_server(servicer, server):
             'WatchRun': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchRun,
                     request_deserializer=rondel__proto_dot_v1_dot_monitoring__pb2.GetRunRequest.FromString,
+                    response_serializer=rondel__proto_dot_v1_dot_monitoring__pb2.RunStatus.SerializeToString,
+            ),
+            'Control': grpc.unary_unary_rpc_method_handler(
+                    servicer.Control,
+                    request_deserializer=rondel__proto_dot_v1_dot_monitoring__pb2.ControlRequest.FromString,
                     response_serializer=rondel__proto_dot_v1_dot_monitoring__pb2.RunStatus.SerializeToString,
             ),
     }
@@ -176,6 +193,33 @@ class Monitoring:
             target,
             '/rondel.v1.Monitoring/WatchRun',
             rondel__proto_dot_v1_dot_monitoring__pb2.GetRunRequest.SerializeToString,
+            rondel__proto_dot_v1_dot_monitoring__pb2.RunStatus.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Control(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rondel.v1.Monitoring/Control',
+            rondel__proto_dot_v1_dot_monitoring__pb2.ControlRequest.SerializeToString,
             rondel__proto_dot_v1_dot_monitoring__pb2.RunStatus.FromString,
             options,
             channel_credentials,

@@ -38,6 +38,8 @@ class MonitoringStub:
     GetRun: _grpc.UnaryUnaryMultiCallable[_monitoring_pb2.GetRunRequest, _monitoring_pb2.RunStatus]
     WatchRun: _grpc.UnaryStreamMultiCallable[_monitoring_pb2.GetRunRequest, _monitoring_pb2.RunStatus]
     """The status now and after each change, at most ten times a second. It ends when the run stops."""
+    Control: _grpc.UnaryUnaryMultiCallable[_monitoring_pb2.ControlRequest, _monitoring_pb2.RunStatus]
+    """Gives a running run a command, and returns its status. ABORTED if the command does not apply just now."""
 
 @_typing.type_check_only
 class MonitoringAsyncStub(MonitoringStub):
@@ -49,6 +51,8 @@ class MonitoringAsyncStub(MonitoringStub):
     GetRun: _aio.UnaryUnaryMultiCallable[_monitoring_pb2.GetRunRequest, _monitoring_pb2.RunStatus]  # type: ignore[assignment]
     WatchRun: _aio.UnaryStreamMultiCallable[_monitoring_pb2.GetRunRequest, _monitoring_pb2.RunStatus]  # type: ignore[assignment]
     """The status now and after each change, at most ten times a second. It ends when the run stops."""
+    Control: _aio.UnaryUnaryMultiCallable[_monitoring_pb2.ControlRequest, _monitoring_pb2.RunStatus]  # type: ignore[assignment]
+    """Gives a running run a command, and returns its status. ABORTED if the command does not apply just now."""
 
 class MonitoringServicer(metaclass=_abc_1.ABCMeta):
     """What runs are doing. The HTTP endpoints give the same fields as JSON."""
@@ -75,5 +79,13 @@ class MonitoringServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_monitoring_pb2.RunStatus], _abc.AsyncIterator[_monitoring_pb2.RunStatus]]:
         """The status now and after each change, at most ten times a second. It ends when the run stops."""
+
+    @_abc_1.abstractmethod
+    def Control(
+        self,
+        request: _monitoring_pb2.ControlRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_monitoring_pb2.RunStatus, _abc.Awaitable[_monitoring_pb2.RunStatus]]:
+        """Gives a running run a command, and returns its status. ABORTED if the command does not apply just now."""
 
 def add_MonitoringServicer_to_server(servicer: MonitoringServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

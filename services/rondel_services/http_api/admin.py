@@ -34,7 +34,9 @@ async def control(service: TheService, run_id: str, body: ControlRequest) -> Run
 
 
 @router.post("/runs/{run_id}/retractions")
-async def retract(service: TheService, person: Annotated[Person, Depends(admin)], run_id: str, body: Scope) -> Retraction:
+async def retract(
+    service: TheService, person: Annotated[Person, Depends(admin)], run_id: str, body: Scope
+) -> Retraction:
     """If a policy has learned from any of the labels, the next one is trained from scratch."""
     await service.served(run_id)
     return await asyncio.to_thread(retractions.retract, service.db, run_id, body, person.name)

@@ -35,7 +35,7 @@ class LabelRequest(Request):
 async def claim(service: TheService, person: Labeler, run_id: str, body: ClaimRequest) -> Query | None:
     """The oldest waiting query, or null."""
     claimed = await service.claim(run_id, person.name, body.lease, 1, body.wait)
-    return claimed and _query((await service.served(run_id)).spaces, claimed)
+    return _query((await service.served(run_id)).spaces, claimed) if claimed else None
 
 
 @router.post("/leases/{lease}/label")
