@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import rondel
-from rondel_core.errors import InputError, RondelError
+from rondel_core.errors import InputError, NotFoundError, RondelError
 from rondel_core.tasks import TASKS
 
 app = typer.Typer(
@@ -23,7 +23,7 @@ app = typer.Typer(
 export = typer.Typer(help="Take a run's results away.", no_args_is_help=True)
 app.add_typer(export, name="export")
 
-Task = Annotated[str | None, Argument(metavar="[TASK | FILE.toml]", help=f"The tasks are {', '.join(TASKS)}.")]
+Task = Annotated[str | None, Argument(metavar="TASK | FILE.toml", help=f"The tasks are {', '.join(TASKS)}.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
 Env = Annotated[str | None, Option(help="A Gymnasium id, module:Id-v0 or file.py:factory.")]
 Expert = Annotated[str | None, Option(help="file.py:name, module:name, an SB3 .zip or an .onnx file.")]
@@ -63,8 +63,6 @@ def run(
         "policy": policy,
         "rounds": rounds,
         "labels_per_round": labels_per_round,
-    }
-    flags |= {
         "beta": beta,
         "target_score": target_score,
         "workers": workers,
@@ -151,7 +149,7 @@ def check(
 
 @app.command()
 def serve(
-    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="A run's folder.")] = None,
+    folder: Annotated[Path | None, Argument(metavar="DIR", help="A run's folder.")] = None,
     db: Db = None,
     http_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
     grpc_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
@@ -178,8 +176,9 @@ def _options(pairs: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
     from rondel_core.settings import read_pairs
 
     options = read_pairs(pairs or [])
-    if "task" in options:
-        raise InputError("Give the task as the first argument, not with --set.")
+    for name in ("task", "folder"):
+        if name in options:
+            raise InputError(f"The {name} is not given with --set. See --help for the command's arguments.")
     return options | {key: value for key, value in flags.items() if value is not None}
 
 
@@ -193,4 +192,4 @@ def main() -> None:
         app(prog_name="rondel")
     except RondelError as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(2 if isinstance(error, InputError | NotFoundError) else 1)

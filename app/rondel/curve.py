@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -34,15 +35,14 @@ def save_curve(status: RunStatus, path: Path) -> None:
         axes.axhline(expert, color=_EXPERT, linestyle="--", linewidth=1.2, label="expert")
         axes.axhline(random, color=_RANDOM, linestyle=":", linewidth=1.2, label="random")
         if (span := expert - random) > 0:
-            scores = axes.secondary_yaxis(
-                "right", functions=(lambda r: (r - random) / span, lambda s: random + s * span)
-            )
-            scores.set_ylabel("score")
+            to_and_from = (lambda r: (np.asarray(r) - random) / span, lambda s: random + np.asarray(s) * span)
+            axes.secondary_yaxis("right", functions=to_and_from).set_ylabel("score")
     # The limits are fixed first, so that the wide interval of a short evaluation cannot squash the curve.
     axes.margins(y=0.1)
     axes.set(xlabel="labels", ylabel="return", xlim=(0, None), ylim=axes.get_ylim())
     if bands:
-        axes.fill_between(*zip(*bands, strict=True), color=_LEARNER, alpha=0.15, linewidth=0, label="95% interval")
+        labels, low, high = zip(*bands, strict=True)
+        axes.fill_between(labels, low, high, color=_LEARNER, alpha=0.15, linewidth=0, label="95% interval")
     axes.set_title(status.name, loc="left", fontweight="bold", parse_math=False)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.25)

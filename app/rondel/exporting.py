@@ -1,11 +1,10 @@
 """Taking a run's labels away as a file."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 
-from rondel.folder import RunFolder
+from rondel.folder import RunFolder, expanded
 from rondel.storage import opened
 from rondel_core.columns import Columns
 from rondel_core.errors import InputError
@@ -24,10 +23,12 @@ def export_data(
     db: str | None = None,
 ) -> int:
     """Write one row per labeled step, and return their number. The format is by default the file's suffix."""
-    path = Path(destination).expanduser()
+    home, path = RunFolder(folder), expanded(destination)
     if (format or path.suffix.removeprefix(".")).lower() != "npz":
         raise InputError(f"Cannot export {f'as {format}' if format else f'to {path}'}: the only format is npz.")
-    with opened(RunFolder(folder), db) as (database, run_id):
+    if home.holds(path):
+        raise InputError(f"Cannot export to {path}: it is part of the run. Choose another name.")
+    with opened(home, db) as (database, run_id):
         return write_npz(path, map(_named, dataset.labeled_steps(database, run_id)))
 
 

@@ -22,6 +22,11 @@ FORMAT_VERSION = 1
 _LOCK_SECONDS = 2
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With `~` replaced as a shell does it, which leaves an unknown user's as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 class Manifest(BaseModel):
     format: int = FORMAT_VERSION
     run_id: str
@@ -31,7 +36,9 @@ class Manifest(BaseModel):
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.given = expanded(path)
+        """For messages. Files go by `path`, since a simulator may change the working directory."""
+        self.path = self.given.absolute()
         self.database = self.path / "rondel.db"
         self.best_policy = self.path / "policy.safetensors"
         self.curve = self.path / "learning-curve.png"
@@ -39,10 +46,11 @@ class RunFolder:
         self._manifest = self.path / "run.json"
         self._endpoints = self.path / "endpoints.json"
         self._lock = self.path / ".lock"
+        self._parts = (self._manifest, self.database, self.best_policy, self.curve, self._checkpoints, self._endpoints)
 
     def __str__(self) -> str:
         """The path as it would be typed in a command."""
-        return shlex.quote(str(self.path))
+        return shlex.quote(str(self.given))
 
     @classmethod
     def fresh(cls, name: str) -> Self:
@@ -67,12 +75,16 @@ class RunFolder:
     def checkpoint(self, round_index: int) -> Path:
         return self._checkpoints / f"round-{round_index:04d}.safetensors"
 
+    def holds(self, path: Path) -> bool:
+        """Whether `path` is one of the run's own files."""
+        return any(path.resolve().is_relative_to(part.resolve()) for part in self._parts)
+
     def require_unused(self) -> None:
         if os.path.lexists(self._manifest):
             raise InputError(
                 f"{self} already holds a run. Continue it with `rondel resume {self}`, or choose another --out."
             )
-        for path in (self.database, self.best_policy, self.curve, self._checkpoints, self._endpoints):
+        for path in self._parts:
             if os.path.lexists(path):
                 raise InputError(f"A run in {self} would overwrite {path.name}. Choose another --out.")
 

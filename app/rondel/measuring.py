@@ -73,7 +73,7 @@ def check(
 ) -> Check:
     """Let the expert drive, to see that it fits the environment and how good it is. Nothing is stored."""
     arguments = Arguments.of({"env": env, "expert": expert, "evaluation.episodes": episodes, **options})
-    config = settings.build(settings.read_source(task) | arguments.values)
+    config = settings.build(settings.read_source(None if task is None else os.fspath(task)) | arguments.values)
     with private_randomness():
         problem = Problem.inspect(config, **arguments.callables)
         with closing(problem.fleet(config.evaluation.envs)) as fleet:

@@ -61,12 +61,12 @@ def run(
     if config.out is not None:
         RunFolder(config.out).require_unused()
     with _prepared(config, arguments) as ready, ExitStack() as stack:
-        from rondel.storage import own_database
+        from rondel.storage import own_database, recorded
         from rondel_db import runs
-        from rondel_db.database import Database, without_password
+        from rondel_db.database import Database
 
         shared = stack.enter_context(closing(Database(config.db))) if config.db else None
-        name = config.task or Path(ready.problem.env.name.replace(".py:", "-")).name
+        name = config.task or Path(config.env.replace(".py:", "-")).name
         folder = RunFolder.fresh(name) if config.out is None else RunFolder(config.out)
         folder.create()
         stack.enter_context(folder.owned())
@@ -74,14 +74,9 @@ def run(
         database = shared or stack.enter_context(closing(Database(own_database(folder))))
         run_id, problem = secrets.token_hex(6), ready.problem
         runs.create(
-            database,
-            run_id,
-            folder.path.resolve().name,
-            config,
-            problem.spaces.to_json(),
-            problem.fingerprint(),
+            database, run_id, folder.path.resolve().name, config, problem.spaces.to_json(), problem.fingerprint()
         )
-        folder.write_manifest(Manifest(run_id=run_id, database=shared and without_password(shared.url)))
+        folder.write_manifest(Manifest(run_id=run_id, database=shared and recorded(shared.url)))
         return _carry_out(ready, database, run_id, folder, quiet)
 
 
@@ -107,7 +102,9 @@ def resume(
         stored = runs.get(database, run_id)
         config = settings.revise(stored.config, arguments.values)
         if config == stored.config and (status := reports.status(database, run_id)).state == State.FINISHED:
-            View(quiet).note(f"This run has finished. To go on, add --rounds {len(status.rounds) + 5} or more.")
+            stopped_early = config.target_score and status.target_reached
+            more = "a higher --target-score" if stopped_early else f"--rounds with more than {len(status.rounds)}"
+            View(quiet).note(f"This run has finished. To go on, give {more}.")
             return _wrap_up(status, home, View(quiet))
         arguments.require(config, "env", "expert")
         with _prepared(config, arguments) as ready:
@@ -155,21 +152,23 @@ def _carry_out(ready: _Ready, database: "Database", run_id: str, folder: RunFold
 
     service, view = Service(database), View(quiet)
     status = partial(reports.status, database, run_id)
-    try:
-        with (
-            serving(service, ready.config.service) as addresses,
-            folder.announcing(addresses.http, addresses.grpc.address, addresses.grpc.token),
-            view.following(status, f"Folder {folder}", f"Watch  {addresses.link}&run={run_id}"),
-            owning(database, run_id),
-            ready.make_pool(
-                Assignment(run_id, addresses.grpc, ready.config, ready.problem, str(folder.path.absolute()))
-            ) as pool,
-        ):
-            Coordinator(service, pool, run_id, partial(copy_policies, database, run_id, folder)).run()
-    except BaseException:
-        view.note(f"Every acknowledged label is stored. Continue with: rondel resume {folder}")
-        raise
-    return _wrap_up(status(), folder, view)
+    with (
+        serving(service, ready.config.service) as addresses,
+        folder.announcing(addresses.http, addresses.grpc.address, addresses.grpc.token),
+    ):
+        assignment = Assignment(run_id, addresses.grpc, ready.config, ready.problem, str(folder.path))
+        try:
+            with (
+                view.following(status, f"Folder {folder}", f"Watch  {addresses.link}&run={run_id}"),
+                owning(database, run_id),
+                ready.make_pool(assignment) as pool,
+            ):
+                Coordinator(service, pool, run_id, partial(copy_policies, database, run_id, folder)).run()
+        except BaseException:
+            view.note(f"Every acknowledged label is stored. Continue with: rondel resume {folder}")
+            raise
+        # Still serving, so that whoever watches by the link has time to see the run finish.
+        return _wrap_up(status(), folder, view)
 
 
 def _wrap_up(status: RunStatus, folder: RunFolder, view: "View") -> Result:

@@ -5,12 +5,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from rondel.folder import RunFolder
-from rondel.storage import opened
+from rondel.storage import existing, opened
 from rondel.view import View
 from rondel_core.config import ServiceConfig
 from rondel_core.errors import InputError
 from rondel_db import runs
-from rondel_db.database import Database
 from rondel_services.server import serving
 from rondel_services.service import Service
 
@@ -25,11 +24,13 @@ def serve(path: Path | None, db: str | None, config: ServiceConfig) -> None:
             # Holding the lock proves that no coordinator is at work, whatever the run last recorded.
             runs.stop(database, run_id)
         elif db:
-            database = stack.enter_context(closing(Database(db)))
+            database = stack.enter_context(closing(existing(db)))
         else:
             raise InputError("Name a run's folder, or a database with --db.")
         addresses = stack.enter_context(serving(Service(database), config))
+        link = addresses.link
         if folder:
+            link += f"&run={run_id}"
             stack.enter_context(folder.announcing(addresses.http, addresses.grpc.address, addresses.grpc.token))
-        View().note(f"HTTP {addresses.link}\ngRPC {addresses.grpc.address}, with the same token\nCtrl-C stops.")
+        View().note(f"HTTP {link}\ngRPC {addresses.grpc.address}, with the same token\nCtrl-C stops.")
         threading.Event().wait()

@@ -2,28 +2,49 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from sqlalchemy import URL
 
 from rondel.folder import RunFolder
-from rondel_core.errors import NotFoundError
+from rondel_core.errors import NotFoundError, UnavailableError
 from rondel_core.files import replacing
 from rondel_db import reports, rounds
-from rondel_db.database import Database
+from rondel_db.database import Database, parse_url, without_password
 
 
 def own_database(folder: RunFolder) -> URL:
     return URL.create("sqlite", database=str(folder.database.absolute()))
 
 
+def recorded(url: URL) -> str:
+    """The URL as a folder keeps it: with no password, and valid from any working directory."""
+    if url.drivername == "sqlite":
+        url = url.set(database=str(Path(str(url.database)).absolute()))
+    return without_password(url)
+
+
+def existing(url: str | URL) -> Database:
+    """Open a database that should already hold runs. SQLite would make an empty one from a wrong path."""
+    url = parse_url(url)
+    if url.drivername == "sqlite" and not Path(str(url.database)).exists():
+        raise NotFoundError(f"The database {url.database} does not exist.")
+    return Database(url)
+
+
 @contextmanager
 def opened(folder: RunFolder, db: str | None = None) -> Iterator[tuple[Database, str]]:
     """The run's database and its id. `db` replaces the recorded URL, which has no password."""
     manifest = folder.manifest()
-    url = db or manifest.database
-    if url is None and not folder.database.exists():
-        raise NotFoundError(f"The run's database {folder.database} is missing.")
-    with closing(Database(url or own_database(folder))) as database:
+    try:
+        database = existing(db or manifest.database or own_database(folder))
+    except UnavailableError as error:
+        if db or "password" not in str(error):
+            raise
+        raise UnavailableError(
+            f"{error}. A run's folder keeps no password: give the whole URL with --db, or set PGPASSWORD."
+        ) from error
+    with closing(database):
         yield database, manifest.run_id
 
 

@@ -107,7 +107,7 @@ class View:
     def watch(self, read: Callable[[], RunStatus]) -> None:
         """Show the run until it stops."""
         self._title(read())
-        self.summary(self._follow(read, threading.Event()))
+        self.summary(self._follow(read))
 
     def summary(self, status: RunStatus) -> None:
         state = f"{status.state.capitalize()}{f' while {_activity(status)}' if status.phase else ''}"
@@ -126,9 +126,9 @@ class View:
 
     def farewell(self, status: RunStatus, folder: RunFolder) -> None:
         self.summary(status)
-        self.note(f"Learning curve: {folder.curve}\n\nUse the policy:")
+        self.note(f"Learning curve: {folder.given / folder.curve.name}\n\nUse the policy:")
         self.note(
-            f"  import rondel\n  policy = rondel.load_policy({str(folder.path)!r})\n"
+            f"  import rondel\n  policy = rondel.load_policy({str(folder.given)!r})\n"
             "  action, _ = policy.predict(observation)",
             "cyan",
         )
@@ -138,7 +138,8 @@ class View:
         for text in notes:
             self.note(text)
 
-    def _follow(self, read: Callable[[], RunStatus], done: threading.Event) -> RunStatus:
+    def _follow(self, read: Callable[[], RunStatus], done: threading.Event | None = None) -> RunStatus:
+        """Until `done` is set, or else until the run stops. Its owner must outlast a missed heartbeat."""
         columns = (
             SpinnerColumn(),
             TextColumn("{task.description}"),
@@ -150,13 +151,13 @@ class View:
         with Progress(*columns, console=self._console, auto_refresh=False, transient=True, disable=plain) as bar:
             task = bar.add_task("", total=1.001)
             while True:
-                last = done.is_set()
+                last = done is not None and done.is_set()
                 status = read()
                 self._catch_up(status)
-                if last or not status.state.live:
+                if last or (done is None and not status.state.live):
                     return status
                 bar.update(task, description=_activity(status), completed=status.progress, refresh=True)
-                done.wait(_REFRESH_SECONDS)
+                (done or threading.Event()).wait(_REFRESH_SECONDS)
 
     def _catch_up(self, status: RunStatus) -> None:
         if status.expert_return is None or status.random_return is None:
@@ -182,6 +183,12 @@ def _activity(status: RunStatus) -> str:
     return _PHASES[status.phase] if status.phase else ""
 
 
+def _loss(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.4f}"[:6] if abs(value) < 1000 else f"{value:.0e}"
+
+
 def _row(done: RoundStatus) -> Text:
     half = None if done.return_high is None or done.return_mean is None else done.return_high - done.return_mean
     score = done.score or 0
@@ -190,7 +197,7 @@ def _row(done: RoundStatus) -> Text:
         (str(done.index), ""),
         (f"{done.beta:.2f}", ""),
         (f"{done.total_labels:,}", ""),
-        ("-" if done.loss is None else f"{done.loss:.4f}"[:6], ""),
+        (_loss(done.loss), ""),
         (number(done.return_mean), ""),
         (number(half, done.return_mean), "dim"),
         (number(done.score), f"bold {colour}"),

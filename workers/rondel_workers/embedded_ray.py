@@ -5,6 +5,7 @@ it finds `~/ray_bootstrap_config.yaml`. So it is started from a process of its o
 private folder with that file. This also lets it start while the caller is still loading.
 """
 
+import logging
 import os
 import secrets
 import shutil
@@ -60,7 +61,9 @@ def embedded_ray() -> Iterator[AbstractContextManager[None]]:
             # Ctrl-C is for the caller, who first records the interruption.
             start_new_session=True,
         )
-        yield _connected(stack.enter_context(head), log)
+        # A line and not only a closed pipe, which a fork of this process could be holding open.
+        stack.callback(head.communicate, "\n")
+        yield _connected(head, log)
 
 
 @contextmanager
@@ -78,6 +81,6 @@ def _connected(head: "subprocess.Popen[str]", log: IO[str]) -> Iterator[None]:
         stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
         # Ray would replace the caller's SIGTERM handler for good.
         with mock.patch("ray._private.utils.set_sigterm_handler"):
-            ray.init(address=address, logging_level="error")
+            ray.init(address=address, logging_level=logging.ERROR)
         stack.callback(ray.shutdown)
         yield

@@ -1,7 +1,7 @@
 """The process that holds an embedded Ray. `embedded_ray` starts it, in the environment that guards Ray.
 
-It writes Ray's address to standard output. When its standard input closes, which happens however
-its parent ends, kill -9 included, it ends every process below it and then itself.
+It writes Ray's address to standard output. When its standard input is written to, or closes as it does
+however its parent ends, kill -9 included, it ends every process below it and then itself.
 """
 
 import os
@@ -28,14 +28,14 @@ def main(folder: str) -> None:
     try:
         import ray
 
-        context = ray.init(
+        ray.init(
             address="local",
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES,
             log_to_driver=False,
             _temp_dir=folder,
         )
-        print(context.address_info["gcs_address"], file=report)
+        print(ray.get_runtime_context().gcs_address, file=report)
     except Exception:
         traceback.print_exc()
     report.close()

@@ -5,6 +5,7 @@ import os
 import pickle
 import pkgutil
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Any
 
 import ray
 import ray.cloudpickle
-from ray.exceptions import RayActorError, RayError, RayTaskError
+from ray.exceptions import ActorUnavailableError, RayActorError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rondel_core.config import RunConfig
@@ -24,6 +25,7 @@ from rondel_workers.assignment import Assignment
 
 _PLACEMENT_SECONDS = 120
 _CLOSE_SECONDS = 5
+_RESTART_POLL_SECONDS = 0.1
 _ROUNDING = 1e-6
 
 
@@ -42,12 +44,18 @@ class _Host:
         """Returns once Ray has found room for the actor."""
 
     def call(self, method: str | None, *arguments: Any) -> Any:
-        """Call the worker, or with None only make it. That is done here so that its errors reach the caller."""
-        if self._worker is None:
-            with blaming("Loading the environment and the expert in a worker"):
-                made_from = pickle.loads(self._arguments)
-            self._worker = pkgutil.resolve_name(self._kind)(*made_from)
-        return method and getattr(self._worker, method)(*arguments)
+        """Call the worker, or with None only make it. That is done here so that its errors reach the caller.
+
+        Rondel's own errors are returned. Raised, Ray would print the traceback of each that came after the first.
+        """
+        try:
+            if self._worker is None:
+                with blaming("Loading the environment and the expert in a worker"):
+                    made_from = pickle.loads(self._arguments)
+                self._worker = pkgutil.resolve_name(self._kind)(*made_from)
+            return method and getattr(self._worker, method)(*arguments)
+        except RondelError as error:
+            return error
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,18 @@ class _Actor:
     def start(self, method: str | None, *arguments: Any) -> "_Call":
         return _Call(self, self.handle.call.remote(method, *arguments))
 
+    def await_restart(self) -> None:
+        """Ray fails any other call to an actor that is restarting, so one death would count as many."""
+        deadline = time.monotonic() + _PLACEMENT_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            try:
+                ray.get(self.handle.ping.remote(), timeout=left)
+                return
+            except ActorUnavailableError:
+                time.sleep(_RESTART_POLL_SECONDS)
+            except RayError:
+                return
+
 
 @dataclass(frozen=True)
 class _Call:
@@ -66,14 +86,23 @@ class _Call:
 
     def result(self) -> Any:
         try:
-            return ray.get(self.reference)
+            outcome = ray.get(self.reference)
         except RayTaskError as error:
-            raise error.cause from (None if isinstance(error.cause, RondelError) else error)
+            raise error.cause from error
         except (RayActorError, ray.exceptions.OutOfMemoryError) as error:
+            self.actor.await_restart()
             raise WorkerLostError(
                 f"The process of {self.actor.name} died. It may have crashed or run out of memory. "
                 "--workers 0 runs the same code in one process, where the cause will show."
             ) from error
+        if isinstance(outcome, RondelError):
+            raise outcome
+        return outcome
+
+
+def _pickled(value: object) -> bytes:
+    """Unlike plain pickle, this takes lambdas and closures. It only ever goes to this run's own workers."""
+    return bytes(ray.cloudpickle.dumps(value))  # type: ignore[no-untyped-call]
 
 
 def require_room(config: RunConfig, problem: Problem) -> None:
@@ -89,7 +118,7 @@ def require_room(config: RunConfig, problem: Problem) -> None:
             f"(now {config.rollout.cpus:g}) or labeling.cpus if the workers mostly wait."
         )
     try:
-        ray.cloudpickle.dumps(problem)
+        _pickled(problem)
     except Exception as error:
         raise InputError(
             f"The environment or the expert cannot be sent to a worker: {error}. Create such objects inside "
@@ -115,8 +144,11 @@ class RayPool:
     def check_labelers(self) -> None:
         for index, call in enumerate(self._serving):
             if ray.wait([call.reference], timeout=0)[0]:
-                self._serving[index] = call.actor.start("serve")
-                call.result()
+                try:
+                    call.result()
+                except WorkerLostError:
+                    self._serving[index] = call.actor.start("serve")
+                    raise
 
     def train(self, round_index: int) -> None:
         self._gather([self._trainer.start("train", round_index)])
@@ -154,7 +186,7 @@ def ray_pool(assignment: Assignment) -> Iterator[RayPool]:
 
     def start(name: str, kind: str, cpus: float, *arguments: Any) -> _Actor:
         options = host.options(num_cpus=cpus, max_restarts=-1, scheduling_strategy=here)
-        sent = ray.cloudpickle.dumps((assignment, *arguments))
+        sent = _pickled((assignment, *arguments))
         actors.append(_Actor(name, options.remote(kind, sent, str(Path.home()), sys.path, math.ceil(cpus))))
         return actors[-1]
 
