@@ -1,0 +1,1 @@
+from tests.app.harness import in_tmp_path  # noqa: F401
