@@ -5,6 +5,7 @@ import os
 import pickle
 import pkgutil
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Any
 
 import ray
 import ray.cloudpickle
-from ray.exceptions import RayActorError, RayError, RayTaskError
+from ray.exceptions import ActorUnavailableError, RayActorError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rondel_core.config import RunConfig
@@ -24,6 +25,7 @@ from rondel_workers.assignment import Assignment
 
 _PLACEMENT_SECONDS = 120
 _CLOSE_SECONDS = 5
+_RESTART_POLL_SECONDS = 0.1
 _ROUNDING = 1e-6
 
 
@@ -42,12 +44,18 @@ class _Host:
         """Returns once Ray has found room for the actor."""
 
     def call(self, method: str | None, *arguments: Any) -> Any:
-        """Call the worker, or with None only make it. That is done here so that its errors reach the caller."""
-        if self._worker is None:
-            with blaming("Loading the environment and the expert in a worker"):
-                made_from = pickle.loads(self._arguments)
-            self._worker = pkgutil.resolve_name(self._kind)(*made_from)
-        return method and getattr(self._worker, method)(*arguments)
+        """Call the worker, or with None only make it. That is done here so that its errors reach the caller.
+
+        Rondel's own errors are returned. Raised, Ray would print the traceback of each that came after the first.
+        """
+        try:
+            if self._worker is None:
+                with blaming("Loading the environment and the expert in a worker"):
+                    made_from = pickle.loads(self._arguments)
+                self._worker = pkgutil.resolve_name(self._kind)(*made_from)
+            return method and getattr(self._worker, method)(*arguments)
+        except RondelError as error:
+            return error
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,15 @@ class _Actor:
 
     def await_restart(self) -> None:
         """Ray fails any other call to an actor that is restarting, so one death would count as many."""
-        ray.wait([self.handle.ping.options(max_task_retries=-1).remote()], timeout=_PLACEMENT_SECONDS)
+        deadline = time.monotonic() + _PLACEMENT_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            try:
+                ray.get(self.handle.ping.remote(), timeout=left)
+                return
+            except ActorUnavailableError:
+                time.sleep(_RESTART_POLL_SECONDS)
+            except RayError:
+                return
 
 
 @dataclass(frozen=True)
@@ -70,15 +86,18 @@ class _Call:
 
     def result(self) -> Any:
         try:
-            return ray.get(self.reference)
+            outcome = ray.get(self.reference)
         except RayTaskError as error:
-            raise error.cause from (None if isinstance(error.cause, RondelError) else error)
+            raise error.cause from error
         except (RayActorError, ray.exceptions.OutOfMemoryError) as error:
             self.actor.await_restart()
             raise WorkerLostError(
                 f"The process of {self.actor.name} died. It may have crashed or run out of memory. "
                 "--workers 0 runs the same code in one process, where the cause will show."
             ) from error
+        if isinstance(outcome, RondelError):
+            raise outcome
+        return outcome
 
 
 def _pickled(value: object) -> bytes:
