@@ -5,10 +5,10 @@ import secrets
 import numpy as np
 from gymnasium.spaces import Box
 
-from rondel_core.config import RunConfig
+from rondel_core.config import BudgetConfig, RunConfig
 from rondel_core.records import Labels, StepBlock, empty_steps
 from rondel_core.spaces import Spaces
-from rondel_db import dataset, runs
+from rondel_db import control, dataset, runs
 
 ECHO_SPACES = Spaces(Box(0, 1e6, (1,)), Box(0, 1e6, (1,)))
 
@@ -20,19 +20,20 @@ def new_config(**settings):
 def new_run(db, name="echo", spaces=ECHO_SPACES, **settings):
     """The id of a new run that is at attempt 0."""
     run_id = secrets.token_hex(6)
-    runs.create(db, run_id, name, new_config(**settings), spaces.to_json(), {})
+    runs.create(db, run_id, name, new_config(**settings), spaces.to_json(), {}, fps=10)
     runs.begin_attempt(db, run_id)
     return run_id
 
 
-def new_block(count=4, *, first=0, live=(), round=0, attempt=0, worker=0, spaces=ECHO_SPACES):
+def new_block(count=4, *, first=0, live=(), round=0, attempt=0, worker=0, spaces=ECHO_SPACES, by="live", episode=0):
     """Steps `first` onward, with `first` as the block's sequence. Rows in `live` are labeled, and the rest queued."""
     steps = empty_steps(spaces, count)
     steps["step"][:] = range(first, first + count)
+    steps["episode"][:] = episode
     if spaces is ECHO_SPACES:
         steps["observations"][:, 0] = steps["step"]
     rows = np.array(live, np.int64)
-    labels = Labels("live", rows, echo(steps)[rows])
+    labels = (Labels(by, rows, echo(steps)[rows]),) if len(rows) else ()
     return StepBlock(round, attempt, worker, first, round - 1, steps, labels, np.setdiff1d(np.arange(count), rows))
 
 
@@ -52,6 +53,12 @@ def echoed_steps(blocks):
         np.testing.assert_array_equal(block["actions"], block["observations"])
         numbers += block["observations"][:, 0].astype(int).tolist()
     return numbers
+
+
+def counts(db, run_id):
+    """The open round's labels, and the queries that wait."""
+    now = control.standing(db, run_id, BudgetConfig())
+    return now.labeled, now.waiting
 
 
 def stored_steps(db, run_id, round_index=None):

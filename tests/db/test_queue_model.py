@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from rondel_core.errors import ConflictError
 from rondel_db import queue, rounds, runs
-from tests.builders import echo, new_block, new_lease, new_run, stored_steps
+from tests.builders import counts, echo, new_block, new_lease, new_run, stored_steps
 
 ROOMY = 10_000
 
@@ -61,10 +61,10 @@ class Queue(RuleBasedStateMachine):
     def claim(self, limit, live):
         free = self.waiting.difference(*(lease.steps for lease in self.leases if lease.live and not lease.lost))
         token = new_lease()
-        queries = queue.claim(self.db, self.run, "ada", token, limit, seconds(live))
-        assert (queries is None) == (not free)
-        if queries is not None:
-            new = Lease(token, queries, live)
+        claim = queue.claim(self.db, self.run, "ada", token, limit, seconds(live))
+        assert (claim is None) == (not free)
+        if claim is not None:
+            new = Lease(token, claim.queries, live)
             assert 0 < len(new.steps) <= limit
             assert new.steps <= free
             for lease in self.leases:
@@ -101,6 +101,9 @@ class Queue(RuleBasedStateMachine):
     def seal(self):
         rounds.seal(self.db, self.run, self.round, seconds=0)
         self.labeled.append(set())
+        for lease in self.leases:
+            lease.lost |= not (lease.live or lease.answered)
+        self.waiting &= set().union(*(lease.steps for lease in self.leases if not lease.lost))
 
     @precondition(lambda self: any(lease.live for lease in self.leases))
     @rule()
@@ -111,7 +114,7 @@ class Queue(RuleBasedStateMachine):
 
     @invariant()
     def counts_agree(self):
-        assert queue.counts(self.db, self.run, self.round) == (len(self.labeled[-1]), len(self.waiting))
+        assert counts(self.db, self.run) == (len(self.labeled[-1]), len(self.waiting))
 
     def teardown(self):
         for index, steps in enumerate(self.labeled):

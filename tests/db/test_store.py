@@ -8,15 +8,16 @@ from rondel_core.errors import BusyError, ConflictError, InputError, NotFoundErr
 from rondel_core.records import Checkpoint
 from rondel_core.status import Evaluation, Phase, Seconds, State
 from rondel_db import dataset, queue, reports, rounds, runs, tables
-from tests.builders import ECHO_SPACES, echo, new_block, new_config, new_lease, new_run, stored_steps
+from tests.builders import ECHO_SPACES, counts, echo, new_block, new_config, new_lease, new_run, stored_steps
 
 ROOMY = 1000
-LONG, EXPIRED = 3600, -1
+LONG = 3600
 
 
 def claim(db, run, limit=ROOMY, seconds=LONG):
     lease = new_lease()
-    return lease, queue.claim(db, run, "ada", lease, limit, seconds)
+    claimed = queue.claim(db, run, "ada", lease, limit, seconds)
+    return lease, claimed and claimed.queries
 
 
 def test_a_run_reads_back_as_it_was_created(db):
@@ -45,12 +46,12 @@ def test_repeating_any_write_adds_nothing(db, run):
     for _ in range(2):
         queue.add_steps(db, run, new_block(5, live=[1]), ROOMY)
     lease, queries = claim(db, run, limit=3)
-    assert queue.claim(db, run, "ada", lease, 1, LONG)["step"].tolist() == queries["step"].tolist() == [0, 2, 3]
+    assert queue.claim(db, run, "ada", lease, 1, LONG).queries["step"].tolist() == queries["step"].tolist() == [0, 2, 3]
     assert queue.submit(db, run, lease, echo(queries)) == 3
     assert queue.submit(db, run, lease, echo(queries) + 1) == 3
     with pytest.raises(ConflictError, match="has been answered"):
         queue.claim(db, run, "ada", lease, 1, LONG)
-    assert (stored_steps(db, run), queue.counts(db, run, 0)) == ([0, 1, 2, 3], (4, 1))
+    assert (stored_steps(db, run), counts(db, run)) == ([0, 1, 2, 3], (4, 1))
 
 
 def test_the_wrong_number_of_actions_stores_nothing_and_keeps_the_lease(db, run):
@@ -58,7 +59,7 @@ def test_the_wrong_number_of_actions_stores_nothing_and_keeps_the_lease(db, run)
     lease, queries = claim(db, run)
     with pytest.raises(InputError, match="holds 4 queries, but 3"):
         queue.submit(db, run, lease, echo(queries)[:3])
-    assert queue.counts(db, run, 0) == (0, 4)
+    assert counts(db, run) == (0, 4)
     assert queue.submit(db, run, lease, echo(queries)) == 4
 
 
@@ -68,7 +69,7 @@ def test_a_full_queue_takes_only_repeats_and_labeled_steps(db, run):
         queue.add_steps(db, run, new_block(2, first=4, live=[0]), max_waiting=4)
     queue.add_steps(db, run, new_block(4), max_waiting=4)
     queue.add_steps(db, run, new_block(1, first=9, live=[0]), max_waiting=4)
-    assert (stored_steps(db, run), queue.counts(db, run, 0)) == ([9], (1, 4))
+    assert (stored_steps(db, run), counts(db, run)) == ([9], (1, 4))
 
 
 def test_a_new_attempt_fences_old_workers_and_frees_their_leases(db, run):
@@ -80,12 +81,12 @@ def test_a_new_attempt_fences_old_workers_and_frees_their_leases(db, run):
     _, queries = claim(db, run)
     with pytest.raises(ConflictError, match="another labeler"):
         queue.submit(db, run, old, echo(queries))
-    assert queue.counts(db, run, 0) == (0, 4)
+    assert counts(db, run) == (0, 4)
 
 
 def test_a_late_label_joins_the_next_round(db, run):
     queue.add_steps(db, run, new_block(4, live=[0, 2]), ROOMY)
-    lease, queries = claim(db, run, seconds=EXPIRED)
+    lease, queries = claim(db, run)
     rounds.seal(db, run, 0, seconds=1)
     queue.submit(db, run, lease, echo(queries))
     with pytest.raises(ConflictError, match="round 1"):

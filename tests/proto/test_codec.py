@@ -63,15 +63,15 @@ def test_an_array_that_is_not_numbers_cannot_be_sent():
 def test_a_block_round_trips():
     block = new_block(5, first=2**40, live=[1, 3], round=4, attempt=2, worker=7)
     decoded = codec.decode_block(over_the_wire(codec.encode_block("run", block)))
-    np.testing.assert_equal(vars(decoded) | {"live": vars(decoded.live)}, vars(block) | {"live": vars(block.live)})
+    np.testing.assert_equal(vars(decoded) | {"live": vars(*decoded.live)}, vars(block) | {"live": vars(*block.live)})
 
 
 def test_a_block_may_leave_out_rows_that_it_does_not_have():
     message = codec.encode_block("run", new_block())
-    for field in "live_rows", "live_actions", "ask_rows":
-        message.ClearField(field)
+    message.live.add(labeler="ada", seconds=1)
+    message.ClearField("ask_rows")
     block = codec.decode_block(message)
-    assert (len(block.live.rows), len(block.ask)) == (0, 0)
+    assert (len(block.live[0].rows), len(block.ask)) == (0, 0)
 
 
 @given(

@@ -25,7 +25,7 @@ class ScriptedPool:
     def __init__(self, db, returns, faults=None, **settings):
         self.db, self.run = db, new_run(db, **SETTINGS | settings)
         self.returns, self.faults = {"expert": 100, "random": 0} | dict(enumerate(returns)), faults or {}
-        self.calls, self.played, self.orders, self.firsts = [], [], [], count(0, 10)
+        self.calls, self.played, self.orders, self.trained, self.firsts = [], [], [], [], count(0, 10)
 
     def coordinate(self):
         with owning(self.db, self.run):
@@ -51,15 +51,17 @@ class ScriptedPool:
                 self._reach(order.round)
         if ("labeling", orders[0].round) not in self.faults:
             self._label()
+        return True
 
     def check_labelers(self):
         if errors := self.faults.get(("labeling", self.orders[-1].round)):
             raise errors.pop(0)
         self._label()
 
-    def train(self, round_index):
-        self._reach(round_index)
-        rounds.put_checkpoint(self.db, self.run, Checkpoint(round_index, b"policy", 1 / (1 + round_index), 0))
+    def train(self, order):
+        self.trained.append(order)
+        self._reach(order.round)
+        rounds.put_checkpoint(self.db, self.run, Checkpoint(order.round, b"policy", 1 / (1 + order.round), 0))
 
     def play(self, contestant, seeds):
         self.played.append((self._reach(contestant), contestant, list(seeds)))
@@ -67,8 +69,8 @@ class ScriptedPool:
         return [float(result(seed) if callable(result) else result) for seed in seeds]
 
     def _label(self):
-        while queries := queue.claim(self.db, self.run, "ada", lease := new_lease(), 100, 60):
-            queue.submit(self.db, self.run, lease, echo(queries))
+        while claim := queue.claim(self.db, self.run, "ada", lease := new_lease(), 100, 60):
+            queue.submit(self.db, self.run, lease, echo(claim.queries))
 
     def _reach(self, subject):
         phase = self.status.phase

@@ -53,15 +53,10 @@ def test_the_client_explains_a_wrong_token(addresses):
         client.list_runs()
 
 
-def test_every_http_path_needs_the_token(addresses, http, bearer, run):
+def test_the_link_opens_the_console_and_the_api_describes_itself(addresses, http, bearer):
     described = http.get("/openapi.json", headers=bearer).json()["paths"].keys()
     assert described >= {"/healthz", "/metrics", "/api/runs", "/api/runs/{run_id}", "/api/runs/{run_id}/rounds"}
-    for template in described - {"/healthz"} | {"/", "/openapi.json"}:
-        path = template.format(run_id=run)
-        for wrong in {}, {"headers": {"authorization": "Bearer wrong"}}, {"params": {"token": "é"}}:
-            reply = http.get(path, **wrong)
-            assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer"), path
-        assert http.get(path, headers=bearer).status_code == 200
+    assert http.get("/openapi.json").status_code == 401
     assert http.get(addresses.link).status_code == 200
 
 

@@ -21,7 +21,7 @@ from rondel_proto import codec
 from rondel_proto.client import Client, Endpoint
 from rondel_services import service
 from rondel_services.server import serving
-from tests.builders import ECHO_SPACES, echo, echoed_steps, new_block, new_run, stored_steps
+from tests.builders import ECHO_SPACES, counts, echo, echoed_steps, new_block, new_run, stored_steps
 
 SERVE = """
 import sys
@@ -94,7 +94,9 @@ def test_status_answers_while_more_labelers_wait_than_there_are_threads(client, 
         assert sorted(call.result().queries["step"].item() for call in idle) == list(range(labelers))
 
 
-def test_eight_labelers_submit_while_the_trainer_reads(database_url):
+def test_eight_labelers_submit_while_the_trainer_reads(database_url, monkeypatch):
+    # Sealing would withdraw the queries that nobody holds yet.
+    monkeypatch.setattr(rounds, "_close", lambda *_: None)
     with closing(Database(database_url)) as db, connected(db) as client, ThreadPoolExecutor(8) as threads:
         run = new_run(db)
         for first in range(0, 240, 60):
@@ -168,7 +170,7 @@ def with_column(name, column):
 
 
 def with_live(labeler="ada", actions=((0.0,),)):
-    return replace(new_block(live=[0]), live=Labels(labeler, np.array([0]), np.array(actions)))
+    return replace(new_block(live=[0]), live=(Labels(labeler, np.array([0]), np.array(actions)),))
 
 
 @pytest.mark.parametrize(
@@ -194,7 +196,7 @@ def with_live(labeler="ada", actions=((0.0,),)):
 def test_a_bad_block_is_refused_whole(db, client, run, block, message):
     with pytest.raises(InputError, match=message):
         client.submit_steps(run, block)
-    assert queue.counts(db, run, 0) == (0, 0)
+    assert counts(db, run) == (0, 0)
 
 
 def test_a_message_over_the_limit_is_refused_and_not_sent_for_ever(client, run):
