@@ -108,6 +108,20 @@ def mixed_echo(observation):
     return [observation["count"]]
 
 
+class Painted(Echo):
+    """Its picture's brightness is the step's number. `rendered` has one entry for each picture made."""
+
+    rendered = []  # noqa: RUF012
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode = render_mode
+
+    def render(self):
+        self.rendered.append(self.now)
+        return np.full((16, 16, 3), 20 * self.now, np.uint8) if self.render_mode else None
+
+
 class Wordy(Echo):
     observation_space = Text(5)
 

@@ -49,7 +49,7 @@ def run(
     expert: Expert = None,
     policy: Annotated[str | None, Option(metavar="KIND", help="The kind of learner: mlp.")] = None,
     rounds: Rounds = None,
-    labels_per_round: Annotated[int | None, Option(help="Default: 2000.")] = None,
+    labels_per_round: Annotated[int | None, Option(help="Default: 1000, and fewer for people.")] = None,
     beta: Annotated[
         str | None,
         Option(help="The expert's share of steps after round 0: a number, first, linear or exponential."),

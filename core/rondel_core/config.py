@@ -37,10 +37,13 @@ Port = Annotated[int, Field(ge=0, le=65535)]
 Cpus = Annotated[float, Field(ge=0.001, le=1024)]
 
 
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def default_workers(labels_per_round: int) -> int:
     """More than a round can keep busy would only cut its episodes into short pieces, which costs labels."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cpus, max(labels_per_round // _STEPS_PER_ENV, 2), _MAX_DEFAULT_WORKERS)
+    return min(usable_cpus(), max(labels_per_round // _STEPS_PER_ENV, 2), _MAX_DEFAULT_WORKERS)
 
 
 class Section(BaseModel):

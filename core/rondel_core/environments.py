@@ -1,5 +1,7 @@
 """Making the user's environment, in this process or any other."""
 
+import importlib
+import logging
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -18,7 +20,8 @@ Env: TypeAlias = gymnasium.Env[Any, Any]
 FALLBACK_EPISODE_STEPS = 10_000
 """The time limit of an environment that declares none. Without one, a stuck learner would never stop."""
 
-_EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
+_MUJOCO = "gymnasium.envs.mujoco"
+_EXTRAS = {"gymnasium.envs.box2d": "box2d", _MUJOCO: "mujoco"}
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,8 @@ class EnvSource:
                 raise InputError(f"{self.name} is a {type(maker).__name__}. Name a function that makes one.")
             return maker(**self.kwargs)
         try:
+            if str(maker.entry_point).startswith(_MUJOCO):
+                importlib.import_module("mujoco").set_mju_user_warning(_warn_for_mujoco)
             return gymnasium.make(maker, self.max_episode_steps, disable_env_checker=True, **self.kwargs)
         except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
             for package, extra in _EXTRAS.items():
@@ -88,6 +93,12 @@ def time_limit(env: Env) -> int | None:
             limits.append(env._max_episode_steps)
         env = env.env
     return min(limits, default=None)
+
+
+def _warn_for_mujoco(message: str) -> None:
+    """MuJoCo would print a notice about Gymnasium's own model files for every copy, and leave a log file behind."""
+    if "is deprecated" not in message:
+        logging.getLogger("mujoco").warning(message)
 
 
 def _find_spec(env_id: str) -> EnvSpec:

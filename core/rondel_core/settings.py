@@ -1,6 +1,7 @@
 """Turning what users write (TOML files, `key=value` pairs, arguments) into a checked `RunConfig`."""
 
 import difflib
+import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import chdir
@@ -72,7 +73,7 @@ def read_source(source: str | Path | None) -> Settings:
     """The settings behind the first argument of `rondel run`: a task's name or a TOML file."""
     if source is None:
         return {}
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))  # noqa: PTH111
     return read_file(path) if path.suffix.lower() == ".toml" else {"task": str(source)}
 
 
@@ -100,7 +101,9 @@ def build(settings: Settings) -> RunConfig:
                 f"{', '.join(TASKS)}. For your own, give a .toml file, or --env and --expert."
             )
         controls = [{"name": label, "keys": keys} for label, keys in task.controls.items()]
-        own = {"env": task.env, "expert": task.expert, "people.controls": controls}
+        own: Settings = {"env": task.env, "expert": task.expert}
+        if settings.get("env", task.env) == task.env:
+            own["people.controls"] = controls
         settings = own | settings | {"task": str(name).lower()}
     settings = _implied(settings) | settings
     try:

@@ -45,10 +45,10 @@ def test_a_stopped_run_resumes_with_no_label_lost_or_doubled(cli, finished, phas
 def test_a_trainer_that_raises_fails_the_run_which_can_then_resume(cli, monkeypatch):
     train = TrainerWorker.train
 
-    def overheat(worker, index):
-        if index == 2:
+    def overheat(worker, order):
+        if order.round == 2:
             raise MemoryError("no room for the batch")
-        train(worker, index)
+        train(worker, order)
 
     with monkeypatch.context() as patch:
         patch.setattr(TrainerWorker, "train", overheat)

@@ -80,6 +80,7 @@ def test_an_environments_arguments_keep_their_case_and_tables():
         ("policy=lstm", "policy.kind must be 'mlp'"),
         ("train=3", "train is a section"),
         ("task=racetrak", "Did you mean 'racetrack'"),
+        ("people.controls=[{keys=['KeyA']}]", "people.controls.0.name"),
         ("rounds", "takes key=value"),
     ],
 )
@@ -113,7 +114,7 @@ def test_beta_by_round(setting, expected):
 
 
 def test_a_run_stops_at_the_experts_level_unless_told_how_long_to_go():
-    assert (build().max_rounds, build().stop_score) == (40, 0.99)
+    assert (build().max_rounds, build().stop_score) == (60, 0.99)
     assert (build("rounds=3").max_rounds, build("rounds=3").stop_score) == (3, None)
     assert build("rounds=3", "target_score=0.5").stop_score == 0.5
 

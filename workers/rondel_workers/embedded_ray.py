@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import IO
 from unittest import mock
 
+from rondel_core.config import usable_cpus
 from rondel_core.errors import UnavailableError
 
 _GUARD = {
@@ -52,7 +53,8 @@ def embedded_ray() -> Iterator[AbstractContextManager[None]]:
         stack.enter_context(mock.patch.dict(os.environ, _GUARD))
         log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
         head = subprocess.Popen(
-            [sys.executable, "-P", "-m", "rondel_workers.ray_head", str(folder)],
+            # The count that the default number of workers goes by. Ray's own is lower in some containers.
+            [sys.executable, "-P", "-m", "rondel_workers.ray_head", str(folder), str(usable_cpus())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

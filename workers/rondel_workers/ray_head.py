@@ -19,7 +19,7 @@ _OBJECT_STORE_BYTES = 80 << 20
 _EXIT_SECONDS = 2
 
 
-def main(folder: str) -> None:
+def main(folder: str, cpus: str) -> None:
     report = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     # In a thread, so that a parent who leaves early need not wait for Ray to start.
@@ -30,6 +30,7 @@ def main(folder: str) -> None:
 
         ray.init(
             address="local",
+            num_cpus=int(cpus),
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES,
             log_to_driver=False,
@@ -62,4 +63,4 @@ def _end_with_parent(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -1,5 +1,6 @@
 """The workers as Ray actors. This is the only module that calls into a running Ray."""
 
+import gc
 import math
 import os
 import pickle
@@ -27,6 +28,7 @@ _PLACEMENT_SECONDS = 120
 _CLOSE_SECONDS = 5
 _RESTART_POLL_SECONDS = 0.1
 _ROUNDING = 1e-6
+_YOUNG_OBJECTS = 100_000
 
 
 class _Host:
@@ -37,6 +39,8 @@ class _Host:
         os.environ["HOME"] = home
         sys.path[:] = path
         os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
+        # Importing torch makes a great many objects that stay, and the collector would go over them again and again.
+        gc.set_threshold(_YOUNG_OBJECTS)
         self._kind, self._arguments = kind, arguments
         self._worker: Any = None
 

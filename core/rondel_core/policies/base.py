@@ -39,7 +39,7 @@ class Policy(nn.Module, ABC):
 
 def tensor(array: Array) -> Tensor:
     """An array in the type that policies compute with. Whole numbers, such as pixels, stay small."""
-    values = torch.from_numpy(array)
+    values = torch.from_numpy(array if array.flags.writeable else array.copy())
     return values.float() if values.is_floating_point() else values
 
 
