@@ -27,14 +27,21 @@ const VIEWS = {
 };
 
 const root = document.getElementById("app");
-let visit = new AbortController();
+let [shown, opening] = [null, null];
 let me = null;
 
+/** The page on screen lives until the service has answered for the next, so it stays usable if the service has gone. */
+function leaveShown() {
+  if (shown !== opening) shown?.abort();
+  shown = opening;
+}
+
 async function show() {
-  visit.abort();
-  visit = new AbortController();
-  const { signal } = visit;
+  if (opening !== shown) opening.abort();
+  opening = new AbortController();
+  const { signal } = opening;
   if (!session.token) {
+    leaveShown();
     me = null;
     root.replaceChildren(signInPage());
     root.querySelector("input").focus();
@@ -45,6 +52,7 @@ async function show() {
     await showRoute(currentRoute(), signal);
   } catch (error) {
     if (signal.aborted) return;
+    leaveShown();
     root.replaceChildren(shell({ me, signal }, {}, empty("This page cannot be shown", error.message)));
   }
 }
@@ -56,6 +64,7 @@ async function showRoute(route, signal) {
     location.replace(linkTo(route.run, landing(feed.value, me)));
     return;
   }
+  leaveShown();
   const context = { me, feed, api, signal };
   const page = await VIEWS[route.page](context);
   if (!signal.aborted) root.replaceChildren(shell(context, route, page));

@@ -18,12 +18,6 @@ export class ApiError extends Error {
   }
 }
 
-function reason(body, response) {
-  const detail = body?.detail;
-  if (Array.isArray(detail)) return detail.map((fault) => fault.msg).join("; ");
-  return detail ?? `The service answered ${response.status}.`;
-}
-
 async function call(path, { signal, headers, ...options }) {
   const banner = document.getElementById("offline");
   const { token } = session;
@@ -43,7 +37,7 @@ async function call(path, { signal, headers, ...options }) {
   banner.hidden = ![502, 504].includes(response.status);
   if (response.status === 401 && token === session.token) session.signOut({ refused: true });
   const body = text && response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : null;
-  if (!response.ok) throw new ApiError(response.status, reason(body, response));
+  if (!response.ok) throw new ApiError(response.status, body?.detail ?? `The service answered ${response.status}.`);
   return body;
 }
 

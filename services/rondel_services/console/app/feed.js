@@ -41,7 +41,7 @@ export class Feed {
   async #poll(everyMs) {
     while (!this.signal.aborted) {
       await sleep(everyMs);
-      if (!document.hidden) await this.refresh();
+      await this.refresh();
     }
   }
 }

@@ -1,18 +1,27 @@
 // Numbers as people read them. Null is a dash.
 
-const orDash = (format) => (value, ...rest) => (value == null ? "–" : format(value, ...rest));
+const orDash =
+  (format) =>
+  (value, ...rest) =>
+    value == null ? "–" : format(value, ...rest);
 
 export const count = orDash((value) => Math.round(value).toLocaleString("en"));
 
-export const fixed = orDash((value, digits = 2) => value.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−"));
+export const fixed = orDash((value, digits = 2) =>
+  value
+    .toFixed(digits)
+    .replace(/^-(?=[0.]*$)/, "")
+    .replace("-", "−"),
+);
 
 export const percent = orDash((value) => `${Math.round(100 * value)}%`);
 
-/** About three significant digits. */
+/** Two or three significant digits. */
 export const number = orDash((value) => {
   const size = Math.abs(value);
   if (size >= 100 || Number.isInteger(value)) return count(value).replace("-", "−");
-  return size < 0.01 ? value.toExponential(1).replace(/^-/, "−") : fixed(value, size < 10 ? 2 : 1);
+  if (size < 0.001) return value.toExponential(1).replace(/^-/, "−");
+  return fixed(value, [10, 0.1, 0.01, 0].findIndex((least) => size >= least) + 1);
 });
 
 export const duration = orDash((seconds) => {

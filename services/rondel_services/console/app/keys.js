@@ -20,7 +20,8 @@ const NAMES = {
 
 const groups = new Set();
 
-const keyName = (key) => key.replace("Shift+", "⇧").replace(/\w+$/, (code) => NAMES[code] ?? code.replace(/^(Key|Digit)/, ""));
+const keyName = (key) =>
+  key.replace("Shift+", "⇧").replace(/\w+$/, (code) => NAMES[code] ?? code.replace(/^(Key|Digit)/, ""));
 
 export const kbd = (key) => h("kbd", { "aria-hidden": "true" }, keyName(key));
 
@@ -40,13 +41,22 @@ export function keyOf(event) {
   const on = (selector) => event.target.matches?.(selector);
   const code = event.code === "NumpadEnter" ? "Enter" : event.code;
   if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return null;
-  if (document.querySelector("dialog[open]") || on("input:not([type=checkbox], [type=range]), textarea, select")) return null;
+  if (document.querySelector("dialog[open]") || on("input:not([type=checkbox], [type=range]), textarea, select"))
+    return null;
   if (["Enter", "Space"].includes(code) && on("button, a, [type=checkbox]")) return null;
   return event.shiftKey ? `Shift+${code}` : code;
 }
 
 export function showHelp() {
-  const line = ({ keys, label }) => h(".shortcut", h("span", label), h("span", keys.map((key) => h("kbd", keyName(key)))));
+  const line = ({ keys, label }) =>
+    h(
+      ".shortcut",
+      h("span", label),
+      h(
+        "span",
+        keys.map((key) => h("kbd", keyName(key))),
+      ),
+    );
   const section = ({ title, bindings }) => bindings.length > 0 && h("section", h("h3", title), bindings.map(line));
   const note = h("p.muted", "Tab reaches every button, link and slider. Esc closes this.");
   openDialog("Keyboard", [h(".help", [...groups].map(section)), note], { cancel: "Close", wide: true });

@@ -19,7 +19,9 @@ export function runControls({ feed, api, signal }) {
     if (await openDialog("Stop this run?", text, { confirm: "Stop run", danger: true })) await send("stop");
   }
 
-  const pause = button("Pause run", () => send(feed.value.state === "paused" ? "resume" : "pause"), { key: "Shift+KeyP" });
+  const pause = button("Pause run", () => send(feed.value.state === "paused" ? "resume" : "pause"), {
+    key: "Shift+KeyP",
+  });
   const close = button("Close round", () => send("close_round"), { key: "Shift+KeyC" });
   const stop = button("Stop", confirmStop, { key: "Shift+KeyX" });
   const element = h(".actions", pause, close, stop);

@@ -5,7 +5,7 @@ import { bindKeys, showHelp } from "./keys.js";
 import { linkTo, pagesFor, TITLES } from "./routes.js";
 import { runControls } from "./run-controls.js";
 import { session } from "./session.js";
-import { can } from "./status.js";
+import { can, isLive, shortName } from "./status.js";
 import { toggleTheme } from "./theme.js";
 import { pill } from "./widgets.js";
 
@@ -20,14 +20,19 @@ function go(run, page) {
 function runBar(context, route) {
   const { me, feed, signal } = context;
   const pages = pagesFor(feed.value, me);
-  const tab = (page) => h("a", { href: linkTo(route.run, page), "aria-current": page === route.page && "page" }, TITLES[page]);
+  const tab = (page) =>
+    h("a", { href: linkTo(route.run, page), "aria-current": page === route.page && "page" }, TITLES[page]);
   const turn = (back) => go(route.run, pages.at((pages.indexOf(route.page) + (back ? -1 : 1)) % pages.length));
   const jump = (page) => ({
     keys: [`Shift+Digit${Object.keys(TITLES).indexOf(page) + 1}`],
     label: TITLES[page],
     run: () => go(route.run, page),
   });
-  const neighbours = { keys: ["BracketLeft", "BracketRight"], label: "Previous, next page", run: (at) => turn(at === 0) };
+  const neighbours = {
+    keys: ["BracketLeft", "BracketRight"],
+    label: "Previous, next page",
+    run: (at) => turn(at === 0),
+  };
   bindKeys("Go to", [...pages.map(jump), neighbours], signal);
   return h(".runbar", h("nav.tabs", pages.map(tab)), can(me, "admin") && runControls(context));
 }
@@ -40,7 +45,14 @@ export function shell(context, route, page) {
   if (route.run) {
     feed.watch((status) => {
       document.title = `${status.name} · ${TITLES[route.page]} · Rondel`;
-      fill(place, h("span.slash", "/"), h("h1", status.name), pill(status), h("span.muted.env", status.env));
+      document.getElementById("offline").classList.toggle("expected", !isLive(status));
+      fill(
+        place,
+        h("span.slash", "/"),
+        h("h1", status.name),
+        pill(status),
+        h("span.muted.env", { title: status.env }, shortName(status.env)),
+      );
     });
   }
   const everywhere = [

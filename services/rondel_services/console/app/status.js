@@ -34,6 +34,9 @@ export const bestRound = (status) => status.rounds.find((round) => round.index =
 /** With no yardstick there is only the return. */
 export const hasScores = (status) => status.expert_return != null || status.rounds.some((round) => round.score != null);
 
+/** `module:Name` and `file.py:name` say enough by their last part. */
+export const shortName = (reference) => reference.split(":").at(-1);
+
 export function doing(status) {
   if (status.stopping && isLive(status)) return "Stopping";
   return STATES[status.state] ?? PHASES[status.phase] ?? "Running";

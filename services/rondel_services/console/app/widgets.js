@@ -46,7 +46,13 @@ export function table(columns, { key, nothing }) {
   const kind = (tag, column) => (column.numeric ? `${tag}.numeric` : tag);
   const body = h("tbody");
   const note = h("p.nothing", nothing);
-  const head = h("thead", h("tr", columns.map((column) => h(kind("th", column), column.title))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      columns.map((column) => h(kind("th", column), column.title)),
+    ),
+  );
   let lines = new Map();
   return {
     element: h(".table", h("table", head, body), note),
@@ -55,7 +61,10 @@ export function table(columns, { key, nothing }) {
       lines = new Map(rows.map((row) => [key(row), before.get(key(row)) ?? h("tr")]));
       for (const [name, line] of before) if (!lines.has(name)) line.remove();
       rows.forEach((row, at) => {
-        const line = fill(lines.get(key(row)), columns.map((column) => h(kind("td", column), column.cell(row))));
+        const line = fill(
+          lines.get(key(row)),
+          columns.map((column) => h(kind("td", column), column.cell(row))),
+        );
         if (body.children[at] !== line) body.insertBefore(line, body.children[at] ?? null);
       });
       note.hidden = rows.length > 0;

@@ -21,21 +21,31 @@ function loadPlotly() {
 /** Plotly reads a subset of HTML in its labels. */
 export const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-/** A horizontal line with a name, such as the expert's return. */
-function level({ value, name, tone }) {
+// A level is a horizontal line, such as the expert's return, with its name in the margin.
+function levelLine({ value, tone }) {
   const line = { color: colour(tone), width: 1.25, dash: "dash" };
-  const label = { text: name, textposition: "start", yanchor: "bottom", font: { color: colour(tone), size: 11 } };
-  return { type: "line", xref: "paper", x0: 0, x1: 1, y0: value, y1: value, line, label, layer: "below" };
+  return { type: "line", xref: "paper", x0: 0, x1: 1, y0: value, y1: value, line, opacity: 0.8 };
+}
+
+function levelName({ value, name, tone }) {
+  const place = { xref: "paper", x: 1, xanchor: "left", xshift: 4, y: value };
+  return { ...place, text: name, showarrow: false, font: { color: colour(tone) } };
 }
 
 function layout({ x, y, levels = [], legend = false, ...rest }) {
-  const axis = { gridcolor: colour("grid"), linecolor: colour("line"), zeroline: false, fixedrange: true, automargin: true };
+  const axis = {
+    gridcolor: colour("grid"),
+    linecolor: colour("line"),
+    zeroline: false,
+    fixedrange: true,
+    automargin: true,
+  };
   const shown = levels.filter(({ value }) => value != null);
   const values = shown.map(({ value }) => value);
-  const room = 0.1 * (Math.max(...values) - Math.min(...values));
-  const include = shown.length ? [Math.min(...values) - room / 2, Math.max(...values) + room] : undefined;
+  const room = 0.05 * (Math.max(...values) - Math.min(...values));
+  const include = shown.length ? [Math.min(...values) - room, Math.max(...values) + room] : undefined;
   return {
-    margin: { l: 44, r: 14, t: legend ? 26 : 10, b: 34 },
+    margin: { l: 44, r: shown.length ? 60 : 14, t: legend ? 26 : 10, b: 34 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("muted") },
@@ -45,7 +55,8 @@ function layout({ x, y, levels = [], legend = false, ...rest }) {
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
     xaxis: { ...axis, showgrid: false, showline: true, spikethickness: -1, spikecolor: colour("line"), ...x },
     yaxis: { ...axis, nticks: 6, hoverformat: ".4~r", ticklabelstandoff: 6, autorangeoptions: { include }, ...y },
-    shapes: shown.map(level),
+    shapes: shown.map(levelLine),
+    annotations: shown.map(levelName),
     ...rest,
   };
 }

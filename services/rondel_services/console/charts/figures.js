@@ -18,7 +18,7 @@ function roundAxis(last) {
 }
 
 function line(name, x, y, tone, extra) {
-  const style = { line: { color: colour(tone), width: 2 }, marker: { size: 5 } };
+  const style = { line: { color: colour(tone), width: 2 }, marker: { size: 5 }, cliponaxis: false };
   return { name: plain(name), x, y, mode: x.length > 60 ? "lines" : "lines+markers", ...style, ...extra };
 }
 
@@ -44,7 +44,16 @@ function curve(status, tone, measure, by, name) {
     hovertemplate: "%{y:.3~r} (%{customdata[0]:.3~r} to %{customdata[1]:.3~r})",
     legendgroup: status.id,
   };
-  return [band, line(name, x, rounds.map((round) => round[mean]), tone, interval)];
+  return [
+    band,
+    line(
+      name,
+      x,
+      rounds.map((round) => round[mean]),
+      tone,
+      interval,
+    ),
+  ];
 }
 
 /** Returns of different environments have no common yardstick. */
@@ -82,7 +91,14 @@ export function phases(status) {
     y: status.rounds.map((round) => round.seconds[phase] || null),
     marker: { color: colour(seriesTone(at)) },
   }));
-  return { traces: bars, x: roundAxis(x.length - 1), y: { ticksuffix: " s" }, barmode: "stack", bargap: 0.4, legend: true };
+  return {
+    traces: bars,
+    x: roundAxis(x.length - 1),
+    y: { ticksuffix: " s" },
+    barmode: "stack",
+    bargap: 0.4,
+    legend: true,
+  };
 }
 
 /** `samples` are `{time, ...}` with times in milliseconds, oldest first. */

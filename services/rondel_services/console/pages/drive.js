@@ -3,13 +3,21 @@
 import { get, patiently } from "../app/api.js";
 import { h } from "../app/dom.js";
 import { count, number } from "../app/format.js";
-import { bindKeys, kbd } from "../app/keys.js";
-import { isLive } from "../app/status.js";
+import { bindKeys } from "../app/keys.js";
+import { currentRound, isLive } from "../app/status.js";
 import { button, card, segmented } from "../app/widgets.js";
 import { listenForActions } from "../teaching/action-keys.js";
-import { helpLines, isDiscrete, keyMeanings } from "../teaching/actions.js";
+import { helpLines, isDiscrete } from "../teaching/actions.js";
 import { listenToGamepad } from "../teaching/gamepad.js";
-import { banner, elsewhere, followTeaching, intermission, progressCard } from "../teaching/layout.js";
+import {
+  banner,
+  controlsHint,
+  elsewhere,
+  followTeaching,
+  intermission,
+  keyOr,
+  progressCard,
+} from "../teaching/layout.js";
 import { actionPanel, legend } from "../teaching/panel.js";
 import { Pilot } from "../teaching/pilot.js";
 import { Stage } from "../teaching/stage.js";
@@ -18,31 +26,46 @@ import { Stage } from "../teaching/stage.js";
 const SPEEDS = { "0.0": "Step", 0.25: "¼", 0.5: "½", 0.75: "¾", "1.0": "1×", 1.5: "1.5", "2.0": "2" };
 const DEFAULT_SPEED = "0.75";
 const SPEED_KEY = "rondel.speed";
-const MAX_HINTED_KEYS = 6;
+const HAND_BACK = "Let the learner drive";
 
-const LULLS = {
-  gate: ["The learner is driving", "It calls you when it is unsure. Stay on this page."],
-  other: ["Waiting for an environment", "You get one as soon as it is free."],
-};
+const UNCALLED = ["The learner is driving", "It calls you when it is unsure. Stay on this page."];
+const UNSEATED = ["Waiting for an environment", "This page carries on as soon as one is ready."];
 
 /** The banner's tone, title and hint. */
 function advice({ state, frame, connection }, controls, stepping) {
-  const keys = [...keyMeanings(controls).keys()];
-  const control = keys.length > 0 && keys.length <= MAX_HINTED_KEYS ? keys.map(kbd) : "a control";
-  const enter = kbd("Enter");
+  const control = controlsHint(controls);
+  const enter = keyOr("Enter", HAND_BACK);
   const verb = stepping ? "Press " : "Hold ";
   if (state === "away") return ["idle", "Paused", "Nothing is recorded while you are away. Click here to carry on."];
   if (!frame) return ["idle", connection === "lost" ? "Disconnected" : "Waiting", "Nothing is being recorded."];
   if (frame.proposal == null) {
-    if (state === "person" || state === "grace") return ["person", "You are driving", "Each step is recorded. Let go to pause."];
-    const coast = isDiscrete(controls) ? [] : [", or ", kbd("Space"), " to do nothing"];
+    if (state === "person" || state === "grace")
+      return ["person", "You are driving", "Each step is recorded. Let go to pause."];
+    const coast = isDiscrete(controls) ? [] : [", or ", keyOr("Space", "Do nothing"), " to do nothing"];
     return ["ask", "Show the learner how", verb, control, " to drive", ...coast, ". Time stops when you let go."];
   }
-  const back = frame.called || stepping ? [enter, " hands back to the learner."] : ["Let go, or press ", enter, ", to hand back."];
+  const back =
+    frame.called || stepping ? ["Press ", enter, " to hand back."] : ["Let go, or press ", enter, ", to hand back."];
   return {
-    paused: ["idle", "Paused", "Press ", enter, " to watch the learner. ", verb, control, " to take over when it goes wrong."],
+    paused: [
+      "idle",
+      "Paused",
+      "Press ",
+      enter,
+      " to watch the learner. ",
+      verb,
+      control,
+      " to take over when it goes wrong.",
+    ],
     asked: ["ask", "The learner needs help", verb, control, " to drive, then ", enter, " to hand back."],
-    learner: ["learner", "The learner is driving", ...(stepping ? [enter, " takes a step. "] : []), verb, control, " to take over."],
+    learner: [
+      "learner",
+      "The learner is driving",
+      ...(stepping ? [enter, " takes a step. "] : []),
+      verb,
+      control,
+      " to take over.",
+    ],
     person: ["person", "You are driving", ...back],
     grace: ["person", "You are driving", ...back],
   }[state];
@@ -50,9 +73,11 @@ function advice({ state, frame, connection }, controls, stepping) {
 
 function coverFor({ frame, connection }, status) {
   if (frame) return [];
-  if (connection === "closed") return [h("strong", "You were away"), h("p", "The environment was freed for others. Click to rejoin.")];
+  if (connection === "closed")
+    return [h("strong", "You were away"), h("p", "The environment was freed for others. Click to rejoin.")];
   if (connection === "lost" && isLive(status)) return [h("strong", "Connection lost"), h("p", "Reconnecting…")];
-  return elsewhere(status, "drive") ?? intermission(status, LULLS[status.mode] ?? LULLS.other);
+  const gated = status.mode === "gate" && currentRound(status)?.beta < 1;
+  return elsewhere(status, "drive") ?? intermission(status, gated ? UNCALLED : UNSEATED);
 }
 
 export async function drivePage({ feed, api, signal }) {
@@ -71,9 +96,14 @@ export async function drivePage({ feed, api, signal }) {
     confirm: () => pilot.handBack(),
   };
   const panel = actionPanel(controls, hands);
-  const hand = button("Let the learner drive", hands.confirm, { key: "Enter", kind: "primary" });
+  const hand = button(HAND_BACK, hands.confirm, { key: "Enter", kind: "primary" });
   const pause = button("Pause", () => pilot.stop(), { key: "KeyP" });
-  const screen = h(".screen", notice.element, stage.element, h(".toolbar", hand, pause, position, h("span.muted", "Speed"), speed.element));
+  const screen = h(
+    ".screen",
+    notice.element,
+    stage.element,
+    h(".toolbar", hand, pause, position, h("span.muted.roomy", "Speed"), speed.element),
+  );
 
   function render() {
     const { state, frame, action } = pilot;
@@ -84,7 +114,9 @@ export async function drivePage({ feed, api, signal }) {
     panel.show({ proposal: frame?.proposal, action: state === "person" || state === "grace" ? action : null });
     hand.disabled = frame?.proposal == null || (state === "learner" && !stepping);
     pause.disabled = !frame || !["learner", "person", "grace"].includes(state);
-    position.textContent = frame ? `Episode ${frame.episode} · step ${count(frame.step)} · return ${number(frame.episode_return)}` : "";
+    position.textContent = frame
+      ? `Episode ${frame.episode} · step ${count(frame.step)} · return ${number(frame.episode_return)}`
+      : "";
   }
 
   const press = (code, meaning, repeated) => repeated || pilot.hold(code, meaning);
@@ -93,7 +125,7 @@ export async function drivePage({ feed, api, signal }) {
   const keys = [
     ...helpLines(controls),
     !isDiscrete(controls) && { keys: ["Space"], label: "Do nothing, on purpose" },
-    { keys: ["Enter"], label: "Let the learner drive", run: hands.confirm },
+    { keys: ["Enter"], label: HAND_BACK, run: hands.confirm },
     { keys: ["KeyP"], label: "Pause or carry on", run: () => pilot.toggle() },
     { keys: ["Escape"], label: "Pause", run: () => pilot.stop() },
     { keys: ["Minus", "Equal"], label: "Slower, faster", run: (faster) => speed.move(faster ? 1 : -1) },
@@ -102,5 +134,9 @@ export async function drivePage({ feed, api, signal }) {
   followTeaching(feed);
   feed.watch(render);
   pilot.start();
-  return h(".workbench", screen, h("aside", card("Action", panel.element, legend(h("span.action", "You"))), progressCard(feed)));
+  return h(
+    ".workbench",
+    screen,
+    h("aside", card("Action", panel.element, legend(h("span.action", "You"))), progressCard(feed)),
+  );
 }

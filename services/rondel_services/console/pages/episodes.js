@@ -34,7 +34,8 @@ export async function episodesPage(context) {
     );
   }
 
-  const drawList = () => fill(list, episodes.map(entry), episodes.length >= MAX_LISTED && h("p.nothing", `The first ${count(MAX_LISTED)}`));
+  const drawList = () =>
+    fill(list, episodes.map(entry), episodes.length >= MAX_LISTED && h("p.nothing", `The first ${count(MAX_LISTED)}`));
 
   function open(summary) {
     playing.abort();
@@ -42,7 +43,10 @@ export async function episodesPage(context) {
     chosen = summary?.episode;
     drawList();
     list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
-    if (!summary) return view.replaceChildren(empty("No episodes in this round yet", "They appear here as their steps are stored."));
+    if (!summary)
+      return view.replaceChildren(
+        empty("No episodes in this round yet", "They appear here as their steps are stored."),
+      );
     return attempt(async () => {
       controls ??= await patiently(() => get(`${api}/controls`, mine), mine);
       const parts = await player(context, controls, summary, mine);
@@ -79,7 +83,10 @@ export async function episodesPage(context) {
   bindKeys("Episodes", keys, signal);
   let polls = 0;
   feed.watch((status) => {
-    fill(rounds, status.rounds.map(({ index }) => h("option", { value: index }, `Round ${index}`)));
+    fill(
+      rounds,
+      status.rounds.map(({ index }) => h("option", { value: index }, `Round ${index}`)),
+    );
     rounds.value = round;
     const growing = isLive(status) && round === currentRound(status)?.index;
     // A failure here is a lost connection, which has its banner.

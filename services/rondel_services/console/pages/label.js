@@ -3,7 +3,7 @@
 import { get, patiently } from "../app/api.js";
 import { announce, h } from "../app/dom.js";
 import { clamp, count } from "../app/format.js";
-import { bindKeys, kbd } from "../app/keys.js";
+import { bindKeys } from "../app/keys.js";
 import { isCollecting } from "../app/status.js";
 import { button, card } from "../app/widgets.js";
 import { listenForActions } from "../teaching/action-keys.js";
@@ -11,7 +11,7 @@ import { describe, fit, helpLines, isDiscrete, neutral, sameAction, withGrips } 
 import { Desk } from "../teaching/desk.js";
 import { Filmstrip } from "../teaching/filmstrip.js";
 import { listenToGamepad } from "../teaching/gamepad.js";
-import { banner, elsewhere, followTeaching, intermission, progressCard } from "../teaching/layout.js";
+import { banner, elsewhere, followTeaching, intermission, keyOr, progressCard } from "../teaching/layout.js";
 import { unsentCount } from "../teaching/outbox.js";
 import { actionPanel, legend } from "../teaching/panel.js";
 import { Stage } from "../teaching/stage.js";
@@ -21,9 +21,12 @@ const LULL = ["No query is waiting", "The next one appears here by itself."];
 
 /** One press moves a continuous axis to the next of NUDGES even stops. */
 function nudged(axis, value, direction) {
-  if (axis.whole) return axis.keys.length === 1 && direction > 0 && value === axis.high ? axis.low : fit(axis, value + direction);
+  if (axis.whole)
+    return axis.keys.length === 1 && direction > 0 && value === axis.high ? axis.low : fit(axis, value + direction);
   const size = (axis.high - axis.low) / NUDGES || 1;
-  return axis.low + ((axis.high - axis.low) * clamp(Math.round((value - axis.low) / size) + direction, 0, NUDGES)) / NUDGES;
+  return (
+    axis.low + ((axis.high - axis.low) * clamp(Math.round((value - axis.low) / size) + direction, 0, NUDGES)) / NUDGES
+  );
 }
 
 export async function labelPage({ feed, api, signal }) {
@@ -53,8 +56,9 @@ export async function labelPage({ feed, api, signal }) {
   }
 
   function press(_code, { option, axis, direction }, repeated) {
-    if (axis != null) return query && adjust({ [axis]: nudged(controls.axes[axis], (draft ?? query.proposal)[axis], direction) });
-    if (!repeated) answer(discrete ? [option] : neutral(controls));
+    if (axis != null)
+      return query && adjust({ [axis]: nudged(controls.axes[axis], (draft ?? query.proposal)[axis], direction) });
+    if (!repeated) adjust(discrete ? { 0: option } : { ...neutral(controls) });
   }
 
   function reset() {
@@ -65,17 +69,45 @@ export async function labelPage({ feed, api, signal }) {
   const hands = { hold: (_source, grip) => adjust(grip), release() {}, confirm: () => answer() };
   const panel = actionPanel(controls, hands);
   const submit = button("Accept", hands.confirm, { key: "Enter", kind: "primary" });
+  const revert = button("Reset", reset, { key: "Backspace" });
   const skip = button("Skip", () => desk.skip(), { key: "KeyX" });
   const undo = button("Undo", () => desk.undo(), { key: "KeyZ" });
-  const screen = h(".screen", notice.element, stage.element, film.element, h(".toolbar", submit, skip, undo, tally));
+  const screen = h(
+    ".screen",
+    notice.element,
+    stage.element,
+    film.element,
+    h(".toolbar", submit, !discrete && revert, skip, undo, tally),
+  );
 
   function advise(changed) {
-    const enter = kbd("Enter");
-    if (!query) return notice.show("idle", "Waiting");
-    if (film.back > 0) return notice.show("idle", "Looking back", "This is an earlier moment. ", enter, " returns to the state to label.");
-    if (changed) return notice.show("person", "Your action", enter, " saves it. ", kbd("Backspace"), " goes back to the learner's.");
-    const other = discrete ? "or pick the right action." : "or move the controls first.";
-    return notice.show("learner", "What should it do here?", `The learner says ${describe(controls, query.proposal)}. `, enter, ` accepts, ${other}`);
+    const enter = keyOr("Enter", changed ? "Save label" : "Accept");
+    if (!query) return notice.show("idle", "Waiting", "Nothing is being recorded.");
+    if (film.back > 0)
+      return notice.show(
+        "idle",
+        "Looking back",
+        "This is an earlier moment. ",
+        enter,
+        " returns to the state to label.",
+      );
+    if (changed)
+      return notice.show(
+        "person",
+        "Your action",
+        enter,
+        " saves it. ",
+        keyOr("Backspace", "Reset"),
+        " goes back to the learner's.",
+      );
+    const other = discrete ? "or pick another." : "or correct it.";
+    return notice.show(
+      "learner",
+      "What should it do here?",
+      `The learner says: ${describe(controls, query.proposal)}. Press `,
+      enter,
+      ` if so, ${other}`,
+    );
   }
 
   function cover() {
@@ -100,6 +132,7 @@ export async function labelPage({ feed, api, signal }) {
     panel.show({ proposal: query?.proposal, action: discrete ? null : (draft ?? query?.proposal) });
     submit.firstChild.textContent = changed ? "Save label" : "Accept";
     submit.disabled = skip.disabled = !query;
+    revert.disabled = !changed;
     undo.disabled = !desk.canUndo;
     tally.textContent = `${place}${count(desk.saved)} saved${unsentCount() ? `, ${unsentCount()} sending…` : ""}`;
   }
@@ -108,12 +141,21 @@ export async function labelPage({ feed, api, signal }) {
   listenToGamepad(controls, hands, signal);
   const keys = [
     ...helpLines(controls),
-    { keys: ["Enter"], label: discrete ? "Accept the learner's action" : "Accept, or save your action", run: hands.confirm },
-    !discrete && { keys: ["Space"], label: "Answer “do nothing”" },
+    {
+      keys: ["Enter"],
+      label: discrete ? "Accept the learner's action" : "Accept, or save your action",
+      run: hands.confirm,
+    },
+    !discrete && { keys: ["Space"], label: "Set the controls to do nothing" },
     !discrete && { keys: ["Backspace"], label: "Back to the learner's action", run: reset },
     { keys: ["KeyX"], label: "Skip", run: () => desk.skip() },
     { keys: ["KeyZ"], label: "Undo your last label", run: () => desk.undo() },
-    { keys: ["Minus", "Equal"], label: "Earlier, later moment", run: (later) => film.goTo(film.back + (later ? -1 : 1)), repeats: true },
+    {
+      keys: ["Minus", "Equal"],
+      label: "Earlier, later moment",
+      run: (later) => film.goTo(film.back + (later ? -1 : 1)),
+      repeats: true,
+    },
     { keys: ["KeyP"], label: "Play the moments before", run: () => film.play() },
   ];
   bindKeys("Labeling", keys, signal);

@@ -6,7 +6,10 @@ import { table } from "../app/widgets.js";
 
 /** `action(labeler)`, if given, fills a last column. */
 export function labelersTable(action) {
-  const agreement = (one) => [percent(one.agreement), one.compared > 0 && h("span.muted", ` of ${count(one.compared)}`)];
+  const agreement = (one) => [
+    percent(one.agreement),
+    one.compared > 0 && h("span.muted", ` of ${count(one.compared)}`),
+  ];
   const columns = [
     { title: "Name", cell: (one) => h("span.name", one.name) },
     { title: "Labels", numeric: true, cell: (one) => count(one.labels) },

@@ -34,7 +34,10 @@ function showInvitation({ name, token }, run) {
   }
 
   const copier = button("Copy", copy, { kind: "primary" });
-  const body = [h("p", "Send them this link. It is shown only now, and works until you revoke it."), h(".row", link, copier)];
+  const body = [
+    h("p", "Send them this link. It is shown only now, and works until you revoke it."),
+    h(".row", link, copier),
+  ];
   openDialog(`Invitation for ${name}`, body, { cancel: "Done" });
   link.select();
 }
@@ -44,7 +47,10 @@ async function accessCard({ feed, signal }) {
 
   async function invite() {
     const name = h("input", { required: true, autocomplete: "off" });
-    const role = h("select", Object.entries(ROLES).map(([value, text]) => h("option", { value }, text)));
+    const role = h(
+      "select",
+      Object.entries(ROLES).map(([value, text]) => h("option", { value }, text)),
+    );
     const fields = [h("label.field", "Name", name), h("label.field", "Role", role)];
     if (!(await openDialog("Invite someone", fields, { confirm: "Create link" }))) return;
     showInvitation(await post("/api/labelers", { name: name.value.trim(), role: role.value }), feed.value.id);
@@ -58,7 +64,8 @@ async function accessCard({ feed, signal }) {
     await people.refresh();
   }
 
-  const revoker = ({ name, revoked }) => (revoked ? h("span.tag", "revoked") : button("Revoke", () => attempt(() => revoke(name))));
+  const revoker = ({ name, revoked }) =>
+    revoked ? h("span.tag", "revoked") : button("Revoke", () => attempt(() => revoke(name)));
   const list = table(
     [
       { title: "Name", cell: (person) => h("span.name", person.name) },
@@ -69,7 +76,11 @@ async function accessCard({ feed, signal }) {
   );
   people.watch(list.show);
   bindKeys("People", [{ keys: ["KeyI"], label: "Invite someone", run: () => attempt(invite) }], signal);
-  return card("Access", list.element, button("Invite", () => attempt(invite), { key: "KeyI", kind: "primary" }));
+  return card(
+    "Access",
+    list.element,
+    button("Invite", () => attempt(invite), { key: "KeyI", kind: "primary" }),
+  );
 }
 
 export async function peoplePage(context) {
@@ -80,15 +91,30 @@ export async function peoplePage(context) {
     Feed.open(`${api}/retractions`, signal, POLL_MS),
     admin && accessCard(context),
   ]);
-  const change = (action) => () => attempt(() => action().then(() => Promise.all([activity.refresh(), retractions.refresh()])));
+  const change = (action) => () =>
+    attempt(() => action().then(() => Promise.all([activity.refresh(), retractions.refresh()])));
 
   async function restore(id) {
     await post(`${api}/retractions/${id}/restore`);
     toast("The labels are back in training.");
   }
 
-  const labelers = labelersTable(admin && (({ name }) => button("Retract all", change(() => retract(api, { labeler: name })))));
-  const undo = ({ id, restored }) => (restored ? h("span.tag", "undone") : admin && button("Undo", change(() => restore(id))));
+  const labelers = labelersTable(
+    admin &&
+      (({ name }) =>
+        button(
+          "Retract all",
+          change(() => retract(api, { labeler: name })),
+        )),
+  );
+  const undo = ({ id, restored }) =>
+    restored
+      ? h("span.tag", "undone")
+      : admin &&
+        button(
+          "Undo",
+          change(() => restore(id)),
+        );
   const retracted = table(
     [
       { title: "What", cell: (one) => h("span.prose", capital(describeScope(one))) },
@@ -97,7 +123,10 @@ export async function peoplePage(context) {
       { title: "Note", cell: (one) => h("span.prose", one.note) },
       { title: "", numeric: true, cell: undo },
     ],
-    { key: (one) => one.id, nothing: "Nothing has been retracted. Single labels and episodes are retracted under Episodes." },
+    {
+      key: (one) => one.id,
+      nothing: "Nothing has been retracted. Single labels and episodes are retracted under Episodes.",
+    },
   );
   activity.watch((now) => labelers.show(now.labelers));
   retractions.watch((all) => retracted.show(all.toSorted((a, b) => b.id - a.id)));

@@ -20,7 +20,8 @@ const DRIVERS = { learner: "The learner drives", expert: "The expert drives", pe
 const starts = (kinds) => [...kinds.keys()].filter((step) => kinds[step] !== kinds[step - 1]);
 
 function stripe(name, kinds) {
-  const span = (start, at, all) => h(`i.${kinds[start]}`, { style: `flex-grow:${(all[at + 1] ?? kinds.length) - start}` });
+  const span = (start, at, all) =>
+    h(`i.${kinds[start]}`, { style: `flex-grow:${(all[at + 1] ?? kinds.length) - start}` });
   return h(`.stripe.${name}`, starts(kinds).map(span));
 }
 
@@ -39,19 +40,36 @@ export async function player({ me, feed, api }, controls, summary, signal) {
   const play = button("Play", () => reel.toggle(), { key: "Space", kind: "primary" });
 
   const retractor = (label, key, scope) =>
-    button(label, () => attempt(async () => {
-      reel.seek(shown);
-      if (!(await retract(api, { episode: summary.episode, ...scope() }))) return;
-      episode = await get(path, signal);
-      drawStripes();
-      drawStep();
-    }), { key });
+    button(
+      label,
+      () =>
+        attempt(async () => {
+          reel.seek(shown);
+          if (!(await retract(api, { episode: summary.episode, ...scope() }))) return;
+          episode = await get(path, signal);
+          drawStripes();
+          drawStep();
+        }),
+      { key },
+    );
   const retractLabel = retractor("Retract label", "KeyX", () => ({ step: shown }));
   const retractEpisode = retractor("Retract episode", "Backspace", () => ({}));
-  const screen = h(".screen", notice.element, stage.element, h(".toolbar", play, h(".timeline", stripes, scrubber), position));
+  const screen = h(
+    ".screen",
+    notice.element,
+    stage.element,
+    h(".toolbar", play, h(".timeline", stripes, scrubber), position),
+  );
 
   function drawStripes() {
-    fill(stripes, stripe("drivers", episode.driver), stripe("labels", episode.label.map((label) => (label ? "labeled" : "bare"))));
+    fill(
+      stripes,
+      stripe("drivers", episode.driver),
+      stripe(
+        "labels",
+        episode.label.map((label) => (label ? "labeled" : "bare")),
+      ),
+    );
     retractEpisode.disabled = !episode.label.some(Boolean);
   }
 
@@ -61,7 +79,12 @@ export async function player({ me, feed, api }, controls, summary, signal) {
     screen.dataset.tone = driver;
     panel.show({ proposal: episode.proposal[shown], action: label });
     const total = episode.reward.slice(0, shown + 1).reduce((sum, reward) => sum + reward, 0);
-    fill(facts, fact("Label", label ? `by ${labeler}` : "none"), fact("Reward", number(episode.reward[shown])), fact("Return so far", number(total)));
+    fill(
+      facts,
+      fact("Label", label ? `by ${labeler}` : "none"),
+      fact("Reward", number(episode.reward[shown])),
+      fact("Return so far", number(total)),
+    );
     position.textContent = `step ${count(shown)} of ${count(steps - 1)}`;
     play.firstChild.textContent = reel.playing ? "Pause" : "Play";
     scrubber.value = reel.step;
@@ -81,7 +104,9 @@ export async function player({ me, feed, api }, controls, summary, signal) {
 
   function nextDriver(later) {
     const changes = starts(episode.driver);
-    reel.seek((later ? changes.find((step) => step > reel.step) : changes.findLast((step) => step < reel.step)) ?? reel.step);
+    reel.seek(
+      (later ? changes.find((step) => step > reel.step) : changes.findLast((step) => step < reel.step)) ?? reel.step,
+    );
   }
 
   const stride = (size) => ({ run: (later) => reel.seek(reel.step + (later ? size : -size)), repeats: true });
@@ -96,7 +121,11 @@ export async function player({ me, feed, api }, controls, summary, signal) {
   bindKeys("Replay", keys, signal);
   drawStripes();
   reel.seek(shown);
-  const action = card("Action", panel.element, legend(h("span.action", "Label")));
-  action.classList.toggle("by-expert", feed.value.mode === "scripted");
-  return [screen, h("aside", action, card("This step", [facts, admin && h(".row.wrap.inset", retractLabel, retractEpisode)]))];
+  const scripted = feed.value.mode === "scripted";
+  const action = card("Action", panel.element, legend(h("span.action", scripted ? "Expert" : "Person")));
+  action.classList.toggle("by-expert", scripted);
+  return [
+    screen,
+    h("aside", action, card("This step", [facts, admin && h(".row.wrap.inset", retractLabel, retractEpisode)])),
+  ];
 }

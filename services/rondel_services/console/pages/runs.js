@@ -4,7 +4,7 @@ import { h } from "../app/dom.js";
 import { count, fixed, number } from "../app/format.js";
 import { bindKeys } from "../app/keys.js";
 import { linkTo } from "../app/routes.js";
-import { bestRound } from "../app/status.js";
+import { bestRound, shortName } from "../app/status.js";
 import { card, pill, table } from "../app/widgets.js";
 import { learningCard } from "../charts/learning.js";
 
@@ -32,8 +32,8 @@ export function runsPage({ feed, signal }) {
       { title: "", cell: tick },
       { title: "Run", cell: (run) => h("a.name", { href: linkTo(run.id) }, run.name) },
       { title: "State", cell: pill },
-      { title: "Environment", cell: (run) => run.env },
-      { title: "Expert", cell: (run) => TAUGHT_BY[run.mode] ?? run.expert },
+      { title: "Environment", cell: (run) => h("span", { title: run.env }, shortName(run.env)) },
+      { title: "Expert", cell: (run) => TAUGHT_BY[run.mode] ?? h("span", { title: run.expert }, "Scripted") },
       { title: "Rounds", numeric: true, cell: (run) => count(run.rounds.length) },
       { title: "Labels", numeric: true, cell: (run) => count(run.labels) },
       { title: "Best return", numeric: true, cell: (run) => number(bestRound(run)?.return_mean) },
@@ -51,7 +51,11 @@ export function runsPage({ feed, signal }) {
   const keys = [
     { keys: ["ArrowUp", "ArrowDown"], label: "Previous, next run", run: (down) => move(down ? 1 : -1), repeats: true },
     { keys: ["Enter"], label: "Open it" },
-    { keys: ["KeyX"], label: "Compare it", run: () => document.activeElement.closest("tr")?.querySelector("input").click() },
+    {
+      keys: ["KeyX"],
+      label: "Compare it",
+      run: () => document.activeElement.closest("tr")?.querySelector("input").click(),
+    },
   ];
   bindKeys("Runs", keys, signal);
   feed.watch((runs) => {

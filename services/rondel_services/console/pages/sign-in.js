@@ -15,9 +15,13 @@ export function signInPage() {
     "form.card.sign-in",
     { onsubmit },
     h(".brand", brand()),
-    h("p.muted", "Paste your link or its token. The command that started the run printed one, or an admin can invite you."),
+    h(
+      "p.muted",
+      "Paste your link or its token. The command that started the run printed one, or an admin can invite you.",
+    ),
     h("label.field", "Token", token),
-    session.refused && h("p.bad", { role: "alert" }, "That token was refused. It may be revoked, or from an earlier start."),
+    session.refused &&
+      h("p.bad", { role: "alert" }, "That token was refused. It may be revoked, or from an earlier start."),
     h("button.primary", "Sign in"),
   );
 }

@@ -27,7 +27,8 @@ function stats(status) {
   const closes = status.closes_in != null ? `, closes in ${duration(status.closes_in)}` : "";
   const yardsticks = status.expert_return != null ? `expert ${number(status.expert_return)}, ` : "";
   return [
-    hasScores(status) && stat(`${when} score`, fixed(result?.score), range(result?.score_low, result?.score_high, fixed)),
+    hasScores(status) &&
+      stat(`${when} score`, fixed(result?.score), range(result?.score_low, result?.score_high, fixed)),
     stat(`${when} return`, number(result?.return_mean), `${yardsticks}random ${number(status.random_return)}`),
     isLive(status)
       ? stat("Round", count(round?.index), [doing(status) + closes, meter(status.progress)])
@@ -42,9 +43,14 @@ function stats(status) {
       stat(
         "Human time",
         duration(status.human_seconds),
-        spent(status.human_seconds / 60, status.budget_minutes, `${number(status.budget_minutes)} min`) || "no time limit",
+        spent(status.human_seconds / 60, status.budget_minutes, `${number(status.budget_minutes)} min`) ||
+          "no time limit",
       ),
-      stat("Return on effort", number(status.rounds.findLast((one) => one.return_on_effort != null)?.return_on_effort), "latest round"),
+      stat(
+        "Return on effort",
+        number(status.rounds.findLast((one) => one.return_on_effort != null)?.return_on_effort),
+        "latest round",
+      ),
     ],
   ];
 }
@@ -55,8 +61,21 @@ function notices(status, me) {
   return [
     status.error && h(".notice.error", { role: "alert" }, h("strong", "The run failed"), h("pre", status.error)),
     status.state === "interrupted" && h(".notice", "This run was interrupted. “rondel resume” carries it on."),
-    status.incidents.length > 0 && h(".notice", h("strong", "Incidents"), h("ul", status.incidents.map((text) => h("li", text)))),
-    wanted && h(".notice.call", "This round is waiting for people.", h("a", { href: linkTo(status.id, page) }, `Go to ${TITLES[page]} →`)),
+    status.incidents.length > 0 &&
+      h(
+        ".notice",
+        h("strong", "Incidents"),
+        h(
+          "ul",
+          status.incidents.map((text) => h("li", text)),
+        ),
+      ),
+    wanted &&
+      h(
+        ".notice.call",
+        "This round is waiting for people.",
+        h("a", { href: linkTo(status.id, page) }, `Go to ${TITLES[page]} →`),
+      ),
   ];
 }
 
@@ -71,7 +90,9 @@ function roundsTable(people) {
     column("Loss", (round) => number(round.loss)),
     column("Novel", (round) => percent(round.novel_fraction)),
     column("Labels/s", (round) => number(labelRate(round))),
-    people ? column("Human time", (round) => duration(round.human_seconds)) : column("β", (round) => number(round.beta)),
+    people
+      ? column("Human time", (round) => duration(round.human_seconds))
+      : column("β", (round) => number(round.beta)),
   ];
   return table(columns, { key: (round) => round.index, nothing: "The first round has not begun." });
 }
@@ -100,7 +121,10 @@ function smallCharts({ feed, signal }, people) {
   const byRound = (title, hint, value, y) => [title, hint, (status) => perRound(status, title, value, y)];
   const charts = [
     byRound("Loss", "at the end of training", (round) => round.loss),
-    byRound("Novel states", "unlike round 0's", (round) => round.novel_fraction, { tickformat: ".0%", hoverformat: ".1%" }),
+    byRound("Novel states", "unlike round 0's", (round) => round.novel_fraction, {
+      tickformat: ".0%",
+      hoverformat: ".1%",
+    }),
     ["Time per phase", "", phases],
     byRound("Throughput", "labels a second, by round", labelRate),
     live && ["Queue depth", "states waiting", () => recent(samples, "Waiting", "waiting")],

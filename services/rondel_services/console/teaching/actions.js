@@ -26,7 +26,8 @@ export function showValue(axis, value) {
 }
 
 export function describe(controls, action) {
-  if (isDiscrete(controls)) return capital(controls.options.find(({ value }) => value === action[0])?.name ?? `${action[0]}`);
+  if (isDiscrete(controls))
+    return capital(controls.options.find(({ value }) => value === action[0])?.name ?? `${action[0]}`);
   const shown = controls.axes.slice(0, 4).map((axis, index) => `${axis.name} ${showValue(axis, action[index])}`);
   return shown.join(", ") + (controls.axes.length > 4 ? ", …" : "");
 }
@@ -38,7 +39,7 @@ export function keyMeanings({ options, axes }) {
   return new Map([...options.flatMap(ofOption), ...axes.flatMap(ofAxis)]);
 }
 
-/** The indices of the axes that lie across and up the pad and the left stick. They follow the keys, where those point. */
+/** The axes that lie across and up the pad and the left stick, by index. They follow the keys' directions. */
 export function padAxes({ axes }) {
   const pair = axes.flatMap((axis, index) => (axis.whole ? [] : [index])).slice(0, 2);
   const upright = (index) => axes[index].keys.some((key) => ["ArrowUp", "KeyW"].includes(key));

@@ -16,7 +16,8 @@ const MAX_UNDO = 100;
 const seconds = () => performance.now() / 1000;
 
 // `crypto.randomUUID` exists only over HTTPS and on loopback.
-const newLease = () => [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(16).padStart(8, "0")).join("");
+const newLease = () =>
+  [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(16).padStart(8, "0")).join("");
 
 async function prepare(query) {
   const renewedAt = seconds();
@@ -126,7 +127,8 @@ export class Desk {
   }
 
   #rest() {
-    for (const lease of [...this.#held.map((query) => query.lease), this.#claiming]) if (lease) this.#tell(lease, "release");
+    for (const lease of [...this.#held.map((query) => query.lease), this.#claiming])
+      if (lease) this.#tell(lease, "release");
     this.#change(() => {
       this.#held = [];
       this.resting = true;

@@ -5,6 +5,7 @@ import { clamp } from "../app/format.js";
 import { paint } from "./stage.js";
 
 const PLAY_MS = 220;
+const THUMBNAIL_WIDTH = 192;
 
 export class Filmstrip {
   element = h(".filmstrip", { role: "group", "aria-label": "The moments before" });
@@ -25,7 +26,12 @@ export class Filmstrip {
     const frame = ({ bitmap, step }, at) => {
       const ago = moments.at(-1).step - step;
       const attributes = { "aria-label": `Step ${step}`, onclick: () => this.goTo(moments.length - 1 - at) };
-      return h("button", attributes, bitmap && paint(h("canvas"), bitmap), h("span", ago ? `−${ago}` : "now"));
+      return h(
+        "button",
+        attributes,
+        bitmap && paint(h("canvas"), bitmap, THUMBNAIL_WIDTH),
+        h("span", ago ? `−${ago}` : "now"),
+      );
     };
     // With no query the old frames keep their room, so that the stage does not jump.
     if (moments.length > 0) this.element.replaceChildren(...moments.map(frame));

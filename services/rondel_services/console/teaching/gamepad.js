@@ -36,9 +36,11 @@ function axesGrip(controls, pad) {
     const axis = axes[continuous[at]];
     if (axis && push) grip[continuous[at]] = axis.neutral + Math.abs(push) * (endOf(axis, push) - axis.neutral);
   });
-  indices(true).slice(0, ACTION_BUTTONS).forEach((index, at) => {
-    if (pressed(pad, at)) grip[index] = axes[index].high;
-  });
+  indices(true)
+    .slice(0, ACTION_BUTTONS)
+    .forEach((index, at) => {
+      if (pressed(pad, at)) grip[index] = axes[index].high;
+    });
   return grip;
 }
 

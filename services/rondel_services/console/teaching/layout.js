@@ -2,9 +2,13 @@
 
 import { fill, h } from "../app/dom.js";
 import { count, duration, fixed, number } from "../app/format.js";
+import { kbd } from "../app/keys.js";
 import { linkTo, teachingPage } from "../app/routes.js";
 import { currentRound, doing, hasScores, isCollecting, isLive, lastEvaluated } from "../app/status.js";
 import { card, meter } from "../app/widgets.js";
+import { isDiscrete, keyMeanings, padAxes } from "./actions.js";
+
+const MAX_HINTED_KEYS = 6;
 
 /** Says who has control, and what to do next. */
 export function banner() {
@@ -22,6 +26,19 @@ export function banner() {
   };
 }
 
+const touch = matchMedia("(pointer: coarse)");
+
+/** How a hint names a key, or the button that does the same where there may be no keyboard. */
+export const keyOr = (key, button) => (touch.matches ? `“${button}”` : kbd(key));
+
+/** The keys that give an action, if they are few enough to list. */
+export function controlsHint(controls) {
+  const keys = touch.matches ? [] : [...keyMeanings(controls).keys()];
+  if (keys.length > 0 && keys.length <= MAX_HINTED_KEYS) return keys.map(kbd);
+  if (isDiscrete(controls)) return "an action";
+  return padAxes(controls).length === 2 ? "the pad" : "a slider";
+}
+
 export const fact = (label, value) => h(".fact", h("span", label), h("b", value));
 
 export function progressCard(feed) {
@@ -35,9 +52,14 @@ export function progressCard(feed) {
       fact("Labels saved", `${count(round?.labels ?? 0)} of ${count(status.labels_per_round)}`),
       meter((round?.labels ?? 0) / status.labels_per_round),
       status.closes_in != null && fact("Closes in", duration(status.closes_in)),
-      hasScores(status) ? fact("Latest score", fixed(latest?.score)) : fact("Latest return", number(latest?.return_mean)),
+      hasScores(status)
+        ? fact("Latest score", fixed(latest?.score))
+        : fact("Latest return", number(latest?.return_mean)),
       fact("Labels in all", count(status.labels) + of(status.budget_labels, count(status.budget_labels))),
-      fact("Human time", duration(status.human_seconds) + of(status.budget_minutes, `${number(status.budget_minutes)} min`)),
+      fact(
+        "Human time",
+        duration(status.human_seconds) + of(status.budget_minutes, `${number(status.budget_minutes)} min`),
+      ),
     );
   });
   return card(title, body);
@@ -46,26 +68,37 @@ export function progressCard(feed) {
 /** What covers the stage while there is nothing for this person. `lull` explains that during a round. */
 export function intermission(status, lull) {
   const latest = status.final ?? lastEvaluated(status);
-  const result = latest && (latest.score != null ? `scores ${fixed(latest.score)}` : `returns ${number(latest.return_mean)}`);
+  const result =
+    latest && (latest.score != null ? `scores ${fixed(latest.score)}` : `returns ${number(latest.return_mean)}`);
   if (!isLive(status)) {
     const text = status.error ?? (result && `The learner ${result}.`);
-    return [h("strong", doing(status)), text && h("p", text), h("a", { href: linkTo(status.id, "watch") }, "See the results →")];
+    return [
+      h("strong", doing(status)),
+      text && h("p", text),
+      h("a", { href: linkTo(status.id, "watch") }, "See the results →"),
+    ];
   }
-  if (status.state === "paused") return [h("strong", "The run is paused"), h("p", "This page carries on when it resumes.")];
+  if (status.state === "paused")
+    return [h("strong", "The run is paused"), h("p", "This page carries on when it resumes.")];
   if (isCollecting(status) && !status.stopping) return [h("strong", lull[0]), h("p", lull[1])];
-  const next = status.stopping || status.phase === "final" ? "The run is about to finish." : "This page carries on by itself.";
+  const next =
+    status.stopping || status.phase === "final" ? "The run is about to finish." : "This page carries on by itself.";
   return [h("strong", `${doing(status)}…`), meter(status.progress), h("p", next)];
 }
 
-/** Takes the person from Drive to Label when the run turns from demonstrations to queries. */
+/** Takes the person to Label when the run turns from demonstrations to queries, and to Watch when teaching is over. */
 export function followTeaching(feed) {
-  const opened = teachingPage(feed.value);
-  feed.watch((status) => teachingPage(status) !== opened && location.replace(linkTo(status.id, teachingPage(status))));
+  const place = (status) => (isLive(status) && status.phase !== "final" ? teachingPage(status) : "watch");
+  const opened = place(feed.value);
+  feed.watch((status) => place(status) !== opened && location.replace(linkTo(status.id, place(status))));
 }
 
 /** A way to the right page, for someone who has opened the other one. */
 export function elsewhere(status, page) {
   if (!isLive(status) || teachingPage(status) === page) return null;
-  const [title, link] = page === "drive" ? ["This round is labeled from a queue", "Go to Label →"] : ["This round is driven", "Go to Drive →"];
+  const [title, link] =
+    page === "drive"
+      ? ["This round is labeled from a queue", "Go to Label →"]
+      : ["This round is driven", "Go to Drive →"];
   return [h("strong", title), h("a", { href: linkTo(status.id, teachingPage(status)) }, link)];
 }

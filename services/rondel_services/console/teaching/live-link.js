@@ -3,7 +3,9 @@
 import { session } from "../app/session.js";
 
 const RETRY_MS = 1000;
-const [BAD_TOKEN, BAD_ROLE] = [4401, 4403];
+const BAD_TOKEN = 4401;
+// A role that may not drive, and a run that does not exist.
+const HOPELESS = [4403, 4404];
 
 export class LiveLink {
   #socket = null;
@@ -25,7 +27,7 @@ export class LiveLink {
       this.#socket = null;
       this.onlost();
       if (code === BAD_TOKEN) session.signOut({ refused: true });
-      else if (code !== BAD_ROLE) this.#retry = setTimeout(() => this.open(), RETRY_MS);
+      else if (!HOPELESS.includes(code)) this.#retry = setTimeout(() => this.open(), RETRY_MS);
     };
   }
 

@@ -3,7 +3,7 @@
 import { h } from "../app/dom.js";
 import { capital } from "../app/format.js";
 import { kbd } from "../app/keys.js";
-import { fit, isDiscrete, padAxes, shareOf, showValue, valueAt } from "./actions.js";
+import { fit, isDiscrete, neutral, padAxes, shareOf, showValue, valueAt } from "./actions.js";
 
 const ROLES = ["proposal", "action"];
 
@@ -14,7 +14,10 @@ function grippable(element, gripAt, hands) {
 
   function hold(event) {
     const box = element.getBoundingClientRect();
-    hands.hold(source(event), gripAt((event.clientX - box.left) / box.width, (box.bottom - event.clientY) / box.height));
+    hands.hold(
+      source(event),
+      gripAt((event.clientX - box.left) / box.width, (box.bottom - event.clientY) / box.height),
+    );
   }
 
   element.classList.add("grippable");
@@ -79,7 +82,11 @@ function slider(axis, index, hands) {
   };
   const body = axis.whole && hands ? h(".row", stepper("−", -1), track, stepper("+", 1)) : track;
   return {
-    element: h(".axis", h("header", h("span", capital(axis.name)), keysOf(axis, hands), h("span.grow"), readouts), body),
+    element: h(
+      ".axis",
+      h("header", h("span", capital(axis.name)), keysOf(axis, hands), h("span.grow"), readouts),
+      body,
+    ),
     show(shown) {
       value = shown.action?.[index] ?? axis.neutral;
       track.setAttribute("aria-valuenow", value);
@@ -94,7 +101,12 @@ function pad({ axes }, [across, up], hands) {
     style.left = `${100 * shareOf(axes[across], action[across])}%`;
     style.top = `${100 - 100 * shareOf(axes[up], action[up])}%`;
   });
-  const element = h(".pad", h("small.across", `${axes[across].name} →`), h("small.up", `↑ ${axes[up].name}`), dots.elements);
+  const element = h(
+    ".pad",
+    h("small.across", `${axes[across].name} →`),
+    h("small.up", `↑ ${axes[up].name}`),
+    dots.elements,
+  );
   grippable(element, (x, y) => ({ [across]: valueAt(axes[across], x), [up]: valueAt(axes[up], y) }), hands);
   return { element, show: dots.show };
 }
@@ -105,7 +117,13 @@ export function actionPanel(controls, hands) {
   const parts = isDiscrete(controls)
     ? controls.options.map((choice) => option(choice, hands))
     : controls.axes.map((axis, index) => slider(axis, index, hands));
-  const list = h(".controls", parts.map((part) => part.element));
+  const idle = () => ({ ...neutral(controls) });
+  const nothing = hands && !isDiscrete(controls) && gripButton("button", ["Do nothing", kbd("Space")], idle, hands);
+  const list = h(
+    ".controls",
+    parts.map((part) => part.element),
+    nothing,
+  );
   const surface = pair.length === 2 && pad(controls, pair, hands);
   return {
     element: h(".panel", surface && surface.element, list),

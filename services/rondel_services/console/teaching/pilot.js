@@ -105,11 +105,13 @@ export class Pilot {
     const moment = await decode(message);
     if (turn !== this.#received) return;
     this.draw(moment);
+    moment.bitmap?.close();
     const now = performance.now();
     // After a gap the person needs a moment to see the frame, before a key that is still down speaks for it.
-    const surprising = this.#unanswered || now - this.#answeredAt > STALE_MS;
-    this.#notBefore = surprising ? now + Math.min(this.#interval, STALE_MS) : now;
-    this.hands.dropTapsBefore(this.#unanswered ? now : now - STALE_MS);
+    this.#notBefore = now - this.#answeredAt > STALE_MS ? now + Math.min(this.#interval, STALE_MS) : now;
+    this.hands.dropTapsBefore(now - STALE_MS);
+    // Nothing that was meant for one scene counts in another.
+    if (message.episode !== this.frame?.episode || message.step !== this.frame.step + 1) this.#forgetInput();
     this.frame = message;
     this.connection = "live";
     this.#unanswered = true;
@@ -119,11 +121,19 @@ export class Pilot {
 
   #drop(connection) {
     this.#received += 1;
-    this.#unanswered = this.#stepWanted = false;
+    this.#unanswered = false;
+    // Someone who was demonstrating has not yet chosen to watch the learner.
+    const carriesOn = connection === "waiting" && this.frame?.proposal !== null;
     this.connection = connection;
-    this.frame = this.action = null;
+    this.frame = null;
+    this.#forgetInput();
+    this.#send(carriesOn ? "letGo" : "stop");
+  }
+
+  #forgetInput() {
     this.hands.clear();
-    this.#send(connection === "waiting" ? "letGo" : "stop");
+    this.action = null;
+    this.#stepWanted = false;
   }
 
   #vacate() {

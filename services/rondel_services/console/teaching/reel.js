@@ -35,7 +35,10 @@ export class Reel {
     while (this.#shown !== this.step) {
       const { step, signal } = this;
       const due = performance.now() + 1000 / this.fps;
-      const moment = await patiently(() => get(`${this.path}/steps/${step}`, signal), signal).then(decode, (error) => error);
+      const moment = await patiently(() => get(`${this.path}/steps/${step}`, signal), signal).then(
+        decode,
+        (error) => error,
+      );
       if (signal.aborted) return;
       if (moment instanceof Error || step === this.steps - 1) this.playing = false;
       this.#shown = step;

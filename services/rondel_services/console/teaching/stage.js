@@ -18,12 +18,12 @@ export async function decode(moment) {
   }
 }
 
-export function paint(canvas, bitmap) {
-  if (canvas.width !== bitmap.width || canvas.height !== bitmap.height) {
-    Object.assign(canvas, { width: bitmap.width, height: bitmap.height });
-  }
+export function paint(canvas, bitmap, maxWidth = Infinity) {
+  const width = Math.min(bitmap.width, maxWidth);
+  const height = Math.ceil((bitmap.height * width) / bitmap.width);
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
   canvas.classList.toggle("pixels", bitmap.width < PIXEL_ART_WIDTH);
-  canvas.getContext("2d").drawImage(bitmap, 0, 0);
+  canvas.getContext("2d", { alpha: false }).drawImage(bitmap, 0, 0, width, height);
   return canvas;
 }
 
@@ -41,7 +41,11 @@ export class Stage {
     this.#canvas.hidden = !bitmap;
     this.#values.hidden = Boolean(bitmap);
     if (bitmap) paint(this.#canvas, bitmap);
-    else fill(this.#values, Object.entries(values).map(([name, column]) => this.#column(name, column)));
+    else
+      fill(
+        this.#values,
+        Object.entries(values).map(([name, column]) => this.#column(name, column)),
+      );
     Object.assign(this.element.dataset, { episode, step });
   }
 

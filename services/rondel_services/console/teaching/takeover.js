@@ -11,6 +11,7 @@ export const GRACE_MS = 600;
 //   ask, offer    the frame on screen needs a person (there is no learner, or it has called), or does not
 //   stop          Esc, or the connection was lost
 //   blur, focus   the person has left the window, or is back
+// prettier-ignore
 const TRANSITIONS = {
   paused:   { grab: "person", handBack: "learner", toggle: "learner", ask: "asked",                blur: "away" },
   asked:    { grab: "person", handBack: "learner",                    offer: "paused",             blur: "away" },
