@@ -5,10 +5,11 @@ import secrets
 import numpy as np
 from gymnasium.spaces import Box
 
+from rondel_core import frames
 from rondel_core.config import BudgetConfig, RunConfig
-from rondel_core.records import Labels, StepBlock, empty_steps
+from rondel_core.records import CollectOrder, Labels, Offer, StepBlock, empty_frames, empty_steps
 from rondel_core.spaces import Spaces
-from rondel_db import control, dataset, runs
+from rondel_db import control, dataset, queue, runs
 
 ECHO_SPACES = Spaces(Box(0, 1e6, (1,)), Box(0, 1e6, (1,)))
 
@@ -37,6 +38,17 @@ def new_block(count=4, *, first=0, live=(), round=0, attempt=0, worker=0, spaces
     return StepBlock(round, attempt, worker, first, round - 1, steps, labels, np.setdiff1d(np.arange(count), rows))
 
 
+def new_offer(shown=(), *, waiting=None, number=0, labels=100, seconds=1e6, beta=0, patient=False, **columns):
+    """New frames, where `shown` maps a station to its frame's id. That id is also the step and the observation."""
+    shown, new = dict(shown), None
+    if ids := list(shown.values()):
+        new = frames.moments({"observations": np.float32(ids)[:, None]}, np.int64(ids), [b""] * len(ids))
+        new |= empty_frames(ECHO_SPACES, len(ids))
+        for name, values in ({"id": ids, "station": list(shown), "continues": True} | columns).items():
+            new[name][:] = values
+    return Offer(CollectOrder(0, 0, beta, labels, number, seconds), tuple(waiting or ids), new, patient)
+
+
 def new_lease():
     return secrets.token_hex(16)
 
@@ -44,6 +56,13 @@ def new_lease():
 def echo(queries):
     """The expert's actions."""
     return queries["step"].astype(np.float32)[:, None]
+
+
+def label_next(db, run_id, labeler="ada", error=0, **terms):
+    """Answer one query with the expert's action plus `error`. Returns the lease."""
+    claim = queue.claim(db, run_id, labeler, new_lease(), 1, 3600)
+    queue.submit(db, run_id, claim.lease, echo(claim.queries) + error, queue.Terms(**terms))
+    return claim.lease
 
 
 def echoed_steps(blocks):

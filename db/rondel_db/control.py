@@ -11,9 +11,9 @@ from rondel_core.errors import ConflictError
 from rondel_core.people import Command
 from rondel_core.status import Phase
 from rondel_db.database import Database
-from rondel_db.labels import in_force
+from rondel_db.labels import all_retracted, in_force, sealed_under, tainted
 from rondel_db.runs import locked
-from rondel_db.tables import labels, queries, rounds, runs
+from rondel_db.tables import labels, queries, runs
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Standing:
     paused: bool
     stopping: bool
     due: bool
-    """The round was closed by a click, or is past its deadline and has a label."""
+    """The round was closed by a click or by its deadline, and there is something to train on."""
 
     @property
     def ending(self) -> bool:
@@ -53,7 +53,7 @@ def standing(db: Database, run_id: str, budget: BudgetConfig) -> Standing:
             seconds_left=60 * (budget.minutes or math.inf) - seconds,
             paused=run.paused_at is not None and not run.stopping,
             stopping=run.stopping,
-            due=run.closing or (overdue and labeled > 0),
+            due=(overdue and labeled > 0) or (run.closing and _can_close(connection, run_id, run.open_round)),
         )
 
 
@@ -72,7 +72,7 @@ def command(db: Database, run_id: str, wanted: Command) -> None:
             case Command.CLOSE_ROUND:
                 if run.phase != Phase.COLLECT:
                     raise ConflictError("No round is collecting just now.")
-                if not _owes_training(connection, run_id):
+                if not _can_close(connection, run_id, run.open_round):
                     raise ConflictError("The round has no labels yet, so there is nothing to train on.")
                 values = {"closing": True}
             case Command.STOP:
@@ -83,18 +83,26 @@ def command(db: Database, run_id: str, wanted: Command) -> None:
 def owes_training(db: Database, run_id: str) -> bool:
     """Whether labels have come, been retracted or been restored since the last round was sealed."""
     with db.read() as connection:
-        return _owes_training(connection, run_id)
+        return _owes_training(connection, run_id, _open_round(connection, run_id))
 
 
-def _owes_training(connection: Connection, run_id: str) -> bool:
-    if _labeled(connection, run_id, connection.execute(select(runs.c.open_round).filter_by(id=run_id)).scalar_one()):
-        return True
-    latest = select(rounds.c.retractions).filter_by(run_id=run_id).where(rounds.c.retractions.is_not(None))
-    sealed_under = connection.scalar(latest.order_by(rounds.c.round.desc()).limit(1))
-    if sealed_under is None:
-        return False
-    now = in_force(connection, run_id)
-    return any(one.trained and one.id not in sealed_under for one in now) or not {o.id for o in now} >= {*sealed_under}
+def starved(db: Database, run_id: str) -> bool:
+    """Whether every label that the run has is retracted."""
+    with db.read() as connection:
+        return all_retracted(connection, run_id, _open_round(connection, run_id))
+
+
+def _open_round(connection: Connection, run_id: str) -> int:
+    return int(connection.execute(select(runs.c.open_round).filter_by(id=run_id)).scalar_one())
+
+
+def _owes_training(connection: Connection, run_id: str, open_round: int) -> bool:
+    restored = {*sealed_under(connection, run_id, open_round - 1)} - {one.id for one in in_force(connection, run_id)}
+    return bool(_labeled(connection, run_id, open_round) or restored or tainted(connection, run_id, open_round - 1))
+
+
+def _can_close(connection: Connection, run_id: str, open_round: int) -> bool:
+    return _owes_training(connection, run_id, open_round) and not all_retracted(connection, run_id, open_round)
 
 
 def spent(connection: Connection, run_id: str) -> tuple[int, float]:

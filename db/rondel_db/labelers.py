@@ -23,7 +23,7 @@ def invite(db: Database, name: str, role: Role) -> Invitation:
         connection.execute(delete(labelers).filter_by(name=name, revoked=True))
         if connection.scalar(select(labelers.c.name).filter_by(name=name)):
             raise ConflictError(f"There is already a labeler '{name}'. Revoke it first to give it a new token.")
-        connection.execute(insert(labelers).values(name=name, role=role, revoked=False, token_hash=_hash(token)))
+        connection.execute(insert(labelers).values(name=name, role=role, revoked=False, token_hash=hash_of(token)))
     return Invitation(name=name, role=role, token=token)
 
 
@@ -44,12 +44,13 @@ def listed(db: Database) -> list[Person]:
         return [Person.model_validate(row._asdict()) for row in found]
 
 
-def holder_of(db: Database, token: str) -> Person | None:
+def by_token_hash(db: Database) -> dict[str, Person]:
+    """Everyone whose token is valid."""
     with db.read() as connection:
-        row = connection.execute(select(*_SHOWN).filter_by(token_hash=_hash(token), revoked=False)).first()
-    return None if row is None else Person.model_validate(row._asdict())
+        found = connection.execute(select(labelers).filter_by(revoked=False))
+        return {row.token_hash: Person(name=row.name, role=row.role) for row in found}
 
 
-def _hash(token: str) -> str:
+def hash_of(token: str) -> str:
     # Tokens are long and random, so a quick hash with no salt is enough.
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()

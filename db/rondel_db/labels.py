@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, func, select, update
 
 from rondel_core.columns import Array, Columns, length, unpack
-from rondel_db.tables import blocks, labels, retractions
+from rondel_db.tables import blocks, labels, retractions, rounds
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,23 @@ def in_force(connection: Connection, run_id: str) -> Sequence[Any]:
     """The retractions that have not been undone."""
     active = select(retractions).filter_by(run_id=run_id, restored=False)
     return connection.execute(active.order_by(retractions.c.id)).all()
+
+
+def sealed_under(connection: Connection, run_id: str, index: int) -> tuple[int, ...]:
+    """The ids of the retractions that the round's training set leaves out."""
+    return tuple(connection.scalar(select(rounds.c.retractions).filter_by(run_id=run_id, round=index)) or ())
+
+
+def tainted(connection: Connection, run_id: str, index: int) -> bool:
+    """Whether the sealed round's policy may have learned from a label that is retracted now."""
+    known = sealed_under(connection, run_id, index)
+    return any(one.first_round <= index and one.id not in known for one in in_force(connection, run_id))
+
+
+def all_retracted(connection: Connection, run_id: str, index: int) -> bool:
+    """Whether the rounds up to `index` have labels, and none that counts."""
+    most = select(func.max(labels.c.used)).filter_by(run_id=run_id).where(labels.c.round <= index, labels.c.size > 0)
+    return bool(connection.scalar(most) == 0)
 
 
 def parts_of(connection: Connection, block_id: int, steps: Columns, retracted: Sequence[Any]) -> list[Part]:

@@ -7,18 +7,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from rondel_core.columns import Array, Columns, length, pack, take, unpack
-from rondel_core.errors import BusyError, ConflictError, InputError, NotFoundError
+from rondel_core.errors import AuthError, BusyError, ConflictError, InputError, NotFoundError
 from rondel_core.people import Scope
 from rondel_core.records import Claim, Labels, StepBlock
 from rondel_db import retractions
 from rondel_db.control import spent, waiting
 from rondel_db.database import Database
-from rondel_db.labels import read_steps, recount
+from rondel_db.labels import in_force, parts_of, read_steps, recount
 from rondel_db.runs import locked
-from rondel_db.tables import blocks, clips, labels, queries
+from rondel_db.tables import blocks, clips, labelers, labels, queries
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,9 @@ def claim(db: Database, run_id: str, labeler: str, lease: str, limit: int, secon
             return None
     with locked(db, run_id) as (connection, _):
         _require_unanswered(connection, run_id, lease)
+        # A claim can have been waiting since before the token was revoked.
+        if connection.scalar(select(labelers.c.revoked).filter_by(name=labeler)):
+            raise AuthError(f"The labeler '{labeler}' has been revoked.")
         entry = _held(connection, run_id, lease) or connection.execute(oldest).first()
         if entry is None:
             return None
@@ -87,6 +90,14 @@ def claim(db: Database, run_id: str, labeler: str, lease: str, limit: int, secon
         terms = {"labeler": labeler, "lease": lease, "expires_at": db.now + seconds}
         connection.execute(update(queries).filter_by(id=entry.id).values(terms | _packed(asked)))
     return _claim(db, entry.block_id, asked["rows"], lease, seconds)
+
+
+def unheld(db: Database, run_id: str) -> dict[str | None, int]:
+    """How many queries could be claimed now, by whose answer they ask a second opinion on, if anyone's."""
+    sizes = select(queries.c.answered_by, func.sum(queries.c.size)).filter_by(run_id=run_id)
+    sizes = sizes.where(queries.c.expires_at <= db.now).group_by(queries.c.answered_by)
+    with db.read() as connection:
+        return dict(connection.execute(sizes).all())
 
 
 def renew(db: Database, run_id: str, lease: str, seconds: float) -> None:
@@ -115,8 +126,7 @@ def submit(db: Database, run_id: str, lease: str, actions: Array, terms: Terms |
             return int(stored.size)
         if len(actions) != entry.size:
             raise InputError(f"The lease holds {entry.size} queries, but {len(actions)} actions were given.")
-        if terms.budget and spent(connection, run_id)[0] + entry.size > terms.budget:
-            raise ConflictError(f"The run's budget of {terms.budget:,} labels is spent.")
+        _require_budget(connection, run_id, entry.size, terms.budget)
         asked, place = unpack(entry.data), {"run_id": run_id, "block_id": entry.block_id}
         second = entry.answered_by is not None
         agreement = terms.agreement(asked["first"], actions) if second and terms.agreement else None
@@ -131,27 +141,47 @@ def submit(db: Database, run_id: str, lease: str, actions: Array, terms: Terms |
     return len(actions)
 
 
-def undo(db: Database, run_id: str, labeler: str, answered: str, lease: str, seconds: float) -> Claim:
+def undo(
+    db: Database, run_id: str, labeler: str, answered: str, lease: str, seconds: float, budget: int | None = None
+) -> Claim:
     """Retract the labeler's own answer to one query, and give them that query again under `lease`."""
-    with locked(db, run_id) as (connection, run):
+    with locked(db, run_id) as (connection, _):
         old = _answer(connection, run_id, answered)
         if old is None or old.labeler != labeler or old.size != 1:
             raise NotFoundError("You have given no single label under that lease.")
         _require_unanswered(connection, run_id, lease)
-        before = unpack(old.data)
-        rows = before["rows"]
-        if _held(connection, run_id, lease) is None:
-            step = take(read_steps(connection, old.block_id), rows)
-            scope = Scope(labeler=labeler, episode=step["episode"].item(), step=step["step"].item(), note="undo")
-            retractions.add(connection, run_id, run.open_round, scope, labeler)
-            for other in connection.execute(select(queries).filter_by(block_id=old.block_id, size=1)).all():
-                if unpack(other.data)["rows"] == rows:
-                    connection.execute(delete(queries).filter_by(id=other.id))
-            held = {"labeler": labeler, "lease": lease, "expires_at": db.now + seconds}
-            _add_queries(
-                connection, {"rows": rows, "first": before["actions"]}, run_id=run_id, block_id=old.block_id, **held
-            )
+        rows, held = unpack(old.data)["rows"], _held(connection, run_id, lease)
+        if held is None:
+            # With no room for the correction, an undo would only lose the label.
+            _require_budget(connection, run_id, 1, budget)
+            _ask_anew(connection, old, lease=lease, expires_at=db.now + seconds)
+        elif not _is_about(held, old.block_id, rows):
+            raise ConflictError("This lease holds another query. Each undo needs a new one.")
     return _claim(db, old.block_id, rows, lease, seconds)
+
+
+def _ask_anew(connection: Connection, old: Any, **held: Any) -> None:
+    """Retract the single label `old`, forget the comparisons with it, and make this its step's only query."""
+    before, steps = unpack(old.data), read_steps(connection, old.block_id)
+    rows, place = before["rows"], {"run_id": old.run_id, "block_id": old.block_id}
+    step = take(steps, rows)
+    scope = Scope(labeler=old.labeler, episode=step["episode"].item(), step=step["step"].item(), note="undo")
+    retractions.add(connection, old.run_id, scope, old.labeler)
+    for other in connection.execute(select(queries).filter_by(**place, size=1)).all():
+        if _is_about(other, old.block_id, rows):
+            connection.execute(delete(queries).filter_by(id=other.id))
+    first, answered_by = before["actions"], None
+    for part in parts_of(connection, old.block_id, steps, in_force(connection, old.run_id)):
+        if part.rows.tolist() == rows.tolist():
+            connection.execute(update(labels).filter_by(id=part.id).values(compared_with=None, agreement=None))
+            if part.counts.all():
+                first, answered_by = part.actions, part.labeler
+    asked = {"rows": rows, "first": first}
+    _add_queries(connection, asked, **place, **held, labeler=old.labeler, answered_by=answered_by)
+
+
+def _is_about(entry: Any, block_id: int, rows: Array) -> bool:
+    return bool(entry.block_id == block_id and unpack(entry.data)["rows"].tolist() == rows.tolist())
 
 
 def _claim(db: Database, block_id: int, rows: Array, lease: str, seconds: float) -> Claim:
@@ -171,6 +201,11 @@ def _answer(connection: Connection, run_id: str, lease: str) -> Any:
 def _require_unanswered(connection: Connection, run_id: str, lease: str) -> None:
     if _answer(connection, run_id, lease) is not None:
         raise ConflictError("This lease has been answered. Each claim needs a new one.")
+
+
+def _require_budget(connection: Connection, run_id: str, count: int, budget: int | None) -> None:
+    if budget and spent(connection, run_id)[0] + count > budget:
+        raise ConflictError(f"The run's budget of {budget:,} labels is spent.")
 
 
 def _lost() -> ConflictError:

@@ -9,6 +9,7 @@ from rondel_core.config import RunConfig
 from rondel_core.status import Phase, RoundStatus, RunStatus, Seconds, State
 from rondel_db.control import waiting
 from rondel_db.database import Database
+from rondel_db.labels import tainted
 from rondel_db.runs import no_such_run
 from rondel_db.tables import blocks, labels, rounds, runs
 
@@ -59,6 +60,9 @@ def _status(connection: Connection, run: Any) -> RunStatus:
 
     state, quota = _state(run, config), config.quota(max(len(shown) - 1, 0))
     stations = state == State.WAITING and config.is_live(run.open_round)
+    incidents = tuple(run.incidents or ())
+    if not state.live and run.best_round is not None and tainted(connection, run.id, run.best_round):
+        incidents += ("The best policy learned from labels that are now retracted. `rondel resume` trains a new one.",)
     return RunStatus(
         id=run.id,
         name=run.name,
@@ -77,7 +81,7 @@ def _status(connection: Connection, run: Any) -> RunStatus:
         human_seconds=sum(effort["human_seconds"] for effort in efforts.values()),
         budget_labels=config.budget.labels,
         budget_minutes=config.budget.minutes,
-        incidents=run.incidents or (),
+        incidents=incidents,
         max_rounds=config.max_rounds,
         target_score=config.stop_score,
         target_reached=run.target_reached,

@@ -8,34 +8,33 @@ from sqlalchemy import Connection, func, insert, select, update
 from rondel_core.errors import InputError, NotFoundError
 from rondel_core.people import Retraction, Scope
 from rondel_db.database import Database
-from rondel_db.labels import in_force, parts_of, read_steps, recount
+from rondel_db.labels import parts_of, read_steps, recount
 from rondel_db.runs import locked, storable
 from rondel_db.tables import blocks, labels, retractions
 
 
 def retract(db: Database, run_id: str, scope: Scope, by: str) -> Retraction:
     """Changes nothing, and raises, if no label is in the scope."""
-    with locked(db, run_id) as (connection, run):
-        return add(connection, run_id, run.open_round, scope, by)
+    with locked(db, run_id) as (connection, _):
+        return add(connection, run_id, scope, by)
 
 
-def add(connection: Connection, run_id: str, open_round: int, scope: Scope, by: str) -> Retraction:
+def add(connection: Connection, run_id: str, scope: Scope, by: str) -> Retraction:
     if scope.episode is None and (scope.labeler is None or scope.step is not None):
         raise InputError("Name a labeler, an episode, or an episode and a step.")
     last_label = connection.scalar(select(func.max(labels.c.id)).filter_by(run_id=run_id)) or 0
     terms = SimpleNamespace(**scope.model_dump(), last_label=last_label)
-    touched, matched, trained = _blocks(connection, run_id, terms), 0, False
-    retracted = in_force(connection, run_id)
+    touched, matched, in_rounds = _blocks(connection, run_id, terms), 0, set()
     for block_id in touched:
         steps = read_steps(connection, block_id)
-        for part in parts_of(connection, block_id, steps, retracted):
-            hit = part.matching(steps, terms)
-            matched += int(hit.sum())
-            trained |= part.round < open_round and bool(hit.any())
+        for part in parts_of(connection, block_id, steps, retracted=()):
+            if hits := int(part.matching(steps, terms).sum()):
+                matched += hits
+                in_rounds.add(part.round)
     if not matched:
         named = ", ".join(f"{key} {value!r}" for key, value in scope if key != "note" and value is not None)
         raise NotFoundError(f"No label matches {named}, so nothing was retracted.")
-    values = {**vars(terms), "note": storable(scope.note), "size": matched, "trained": trained, "author": by}
+    values = {**vars(terms), "note": storable(scope.note), "size": matched, "first_round": min(in_rounds), "author": by}
     row = connection.execute(insert(retractions).values(run_id=run_id, restored=False, **values).returning(retractions))
     added = _shown(row.one())
     for block_id in touched:

@@ -8,9 +8,9 @@ from rondel_core.errors import ConflictError, NotFoundError
 from rondel_core.records import Checkpoint, TrainOrder
 from rondel_core.status import Evaluation, Phase
 from rondel_db.database import Database
-from rondel_db.labels import in_force
+from rondel_db.labels import all_retracted, in_force, tainted
 from rondel_db.runs import locked
-from rondel_db.tables import checkpoints, labels, queries, rounds, runs
+from rondel_db.tables import checkpoints, queries, rounds, runs
 
 
 def begin(db: Database, run_id: str, index: int, beta: float, minutes: float | None = None) -> None:
@@ -20,19 +20,19 @@ def begin(db: Database, run_id: str, index: int, beta: float, minutes: float | N
             seconds = {"collect_seconds": 0, "train_seconds": 0, "evaluate_seconds": 0}
             connection.execute(insert(rounds), {"run_id": run_id, "round": index, "beta": beta, **seconds})
         _set_round(connection, run_id, index, beta=beta)
-        _set_run(connection, run_id, phase=Phase.COLLECT, closes_at=db.now + 60 * minutes if minutes else None)
+        # A paused run's clock stands at the moment of the pause, and resuming adds all the time since.
+        closes_at = func.coalesce(runs.c.paused_at, db.now) + 60 * minutes if minutes else None
+        _set_run(connection, run_id, phase=Phase.COLLECT, closes_at=closes_at)
 
 
 def seal(db: Database, run_id: str, index: int, seconds: float) -> None:
     """Close the round's training set. A label that commits after this joins the next round."""
     with locked(db, run_id) as (connection, run):
         if run.open_round == index:
-            if connection.scalar(select(func.max(labels.c.used)).filter_by(run_id=run_id)) == 0:
+            if all_retracted(connection, run_id, index):
                 raise ConflictError("Every label is retracted, so there is nothing to train on. Restore some.")
-            now, before = in_force(connection, run_id), _train_order(connection, run_id, index - 1).retractions
-            tainted = any(one.trained and one.id not in before for one in now)
-            sealed = {"retractions": [one.id for one in now], "from_scratch": tainted}
-            _set_round(connection, run_id, index, collect_seconds=seconds, **sealed)
+            _set_round(connection, run_id, index, collect_seconds=seconds)
+            _follow_retractions(connection, run_id, index)
             _set_run(connection, run_id, open_round=index + 1, phase=Phase.TRAIN, progress=0)
             _close(db, connection, run_id)
 
@@ -51,6 +51,16 @@ def train_order(db: Database, run_id: str, index: int) -> TrainOrder:
         return _train_order(connection, run_id, index)
 
 
+def training_due(db: Database, run_id: str, index: int) -> TrainOrder | None:
+    """None if the sealed round has its checkpoint. Else its order, which leaves out what was retracted meanwhile."""
+    with locked(db, run_id) as (connection, _):
+        if _exists(connection, checkpoints, run_id, index):
+            return None
+        if _outdated(connection, run_id, index):
+            _follow_retractions(connection, run_id, index)
+        return _train_order(connection, run_id, index)
+
+
 def first_untainted(db: Database, run_id: str, before: int) -> int:
     """The latest round, before `before`, that was trained from scratch to be rid of retracted labels; else 0."""
     latest = select(func.max(rounds.c.round)).filter_by(run_id=run_id, from_scratch=True)
@@ -59,12 +69,15 @@ def first_untainted(db: Database, run_id: str, before: int) -> int:
 
 
 def put_checkpoint(db: Database, run_id: str, checkpoint: Checkpoint) -> None:
-    """The first checkpoint of a round stays, because steps may already name it as their policy."""
+    """The first checkpoint of a round stays, because steps may already name it as their policy.
+
+    One that learned from a label which was retracted during its training is dropped, and training is due again.
+    """
     index = checkpoint.round
     with locked(db, run_id) as (connection, run):
         if not 0 <= index < run.open_round:
             raise ConflictError(f"Round {index} is not sealed, so it cannot have a checkpoint.")
-        if not _exists(connection, checkpoints, run_id, index):
+        if not (_exists(connection, checkpoints, run_id, index) or _outdated(connection, run_id, index)):
             connection.execute(insert(checkpoints), {"run_id": run_id, "round": index, "data": checkpoint.data})
             _set_round(connection, run_id, index, loss=checkpoint.loss, novel_fraction=checkpoint.novel_fraction)
 
@@ -90,6 +103,16 @@ def record_evaluation(
         total = rounds.c.evaluate_seconds + seconds
         _set_round(connection, run_id, index, evaluation=evaluation.model_dump(), evaluate_seconds=total)
         _set_run(connection, run_id, best_round=best_round)
+
+
+def _follow_retractions(connection: Connection, run_id: str, index: int) -> None:
+    ids = [one.id for one in in_force(connection, run_id)]
+    _set_round(connection, run_id, index, retractions=ids, from_scratch=tainted(connection, run_id, index - 1))
+
+
+def _outdated(connection: Connection, run_id: str, index: int) -> bool:
+    """With no label left, the round keeps its order. The next collects new ones, and trains from scratch."""
+    return tainted(connection, run_id, index) and not all_retracted(connection, run_id, index)
 
 
 def _close(db: Database, connection: Connection, run_id: str) -> None:

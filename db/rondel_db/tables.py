@@ -172,8 +172,8 @@ retractions = Table(
     Column("step", BigInteger),
     Column("last_label", BigInteger, nullable=False),
     Column("size", BigInteger, nullable=False),
-    # Whether a sealed round held any of them.
-    Column("trained", Boolean, nullable=False),
+    # The earliest round that any of them belongs to. Its policy, and each later one, may have learned from them.
+    Column("first_round", Integer, nullable=False),
     Column("restored", Boolean, nullable=False),
     Column("author", Text, nullable=False),
     Column("note", Text, nullable=False),

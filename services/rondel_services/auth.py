@@ -1,6 +1,7 @@
 """The one check of who a caller is and what they may do."""
 
 import asyncio
+import math
 import secrets
 import time
 
@@ -24,7 +25,9 @@ class Access:
 
     def __init__(self, db: Database, owners_token: str) -> None:
         self._db, self._owners_token = db, owners_token.encode()
-        self._known: dict[str, tuple[Person, float]] = {}
+        self._people: dict[str, Person] = {}
+        self._read_at = -math.inf
+        self._reading = asyncio.Lock()
 
     async def admit(self, token: str, role: Role) -> Person:
         person = await self._holder_of(token)
@@ -39,15 +42,23 @@ class Access:
 
     async def revoke(self, name: str) -> Person:
         revoked = await asyncio.to_thread(labelers.revoke, self._db, name)
-        self._known.clear()
+        async with self._reading:
+            self._people = {}
         return revoked
 
     async def _holder_of(self, token: str) -> Person | None:
         if secrets.compare_digest(token.encode(errors="replace"), self._owners_token):
             return Person(name=OWNER, role=Role.ADMIN)
-        if token in self._known and time.monotonic() < self._known[token][1]:
-            return self._known[token][0]
-        person = await asyncio.to_thread(labelers.holder_of, self._db, token) if token else None
-        if person:
-            self._known[token] = person, time.monotonic() + _CACHE_SECONDS
-        return person
+        if not token:
+            return None
+        key = labelers.hash_of(token)
+        if not self._is_fresh(key):
+            # One read serves everyone who is waiting, and everyone who comes in the next moment.
+            async with self._reading:
+                if not self._is_fresh(key):
+                    self._people = await asyncio.to_thread(labelers.by_token_hash, self._db)
+                    self._read_at = time.monotonic()
+        return self._people.get(key)
+
+    def _is_fresh(self, key: str) -> bool:
+        return key in self._people and time.monotonic() < self._read_at + _CACHE_SECONDS

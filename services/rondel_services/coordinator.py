@@ -34,26 +34,31 @@ class Coordinator:
         self._pool, self._run_id, self._on_verdict = pool, run_id, on_verdict
         run = runs.get(self._db, run_id)
         self._config, self._sealed_before = run.config, run.open_round
-        self._trained_before = sum(one.loss is not None for one in reports.status(self._db, run_id).rounds)
         self._attempt = runs.begin_attempt(self._db, run_id)
         self._order_numbers = itertools.count()
 
     def run(self) -> None:
         judge = Judge(self._db, self._run_id, self._config, self._play)
+        while True:
+            self._run_rounds(judge)
+            if not judge.rounds_judged:
+                runs.stop(self._db, self._run_id)
+                return
+            final = judge.conclude()
+            self._on_verdict()
+            # A label or a retraction that came during the final evaluation gets a round too.
+            if not control.owes_training(self._db, self._run_id):
+                runs.finish(self._db, self._run_id, final, judge.target_reached)
+                return
+
+    def _run_rounds(self, judge: Judge) -> None:
         for index in itertools.count(judge.rounds_judged):
             enough = judge.target_reached or index >= self._config.max_rounds
             if index >= self._sealed_before and not self._collect(index, enough):
-                break
-            if index >= self._trained_before:
-                self._train(index)
+                return
+            self._train(index)
             judge.evaluate(index)
             self._on_verdict()
-        if not judge.rounds_judged:
-            runs.stop(self._db, self._run_id)
-            return
-        final = judge.conclude()
-        self._on_verdict()
-        runs.finish(self._db, self._run_id, final, judge.target_reached)
 
     def _collect(self, index: int, enough: bool) -> bool:
         """Fill the round and seal it. False if there is nothing new to train on, which ends the run.
@@ -62,24 +67,29 @@ class Coordinator:
         """
         beta, began = beta_at(self._config.beta, index), time.perf_counter()
         rounds.begin(self._db, self._run_id, index, beta, self._config.budget.round_minutes)
-        if not enough:
-            self._surviving_losses(lambda: self._fill_round(index, beta))
-        if not control.owes_training(self._db, self._run_id):
-            rounds.abandon(self._db, self._run_id, index)
-            return False
-        rounds.seal(self._db, self._run_id, index, time.perf_counter() - began)
-        return True
+        more = not enough or control.starved(self._db, self._run_id)
+        while True:
+            more = more and self._surviving_losses(lambda: self._fill_round(index, beta))
+            if control.owes_training(self._db, self._run_id):
+                rounds.seal(self._db, self._run_id, index, time.perf_counter() - began)
+                return True
+            # With `more`, the round was full and has just been emptied by a retraction.
+            if not more:
+                rounds.abandon(self._db, self._run_id, index)
+                return False
 
-    def _fill_round(self, index: int, beta: float) -> None:
-        """Return on the round's quota, its deadline, a command, or the end of a budget or of new states."""
+    def _fill_round(self, index: int, beta: float) -> bool:
+        """True on the round's quota, its deadline or a click. False on a stop, or the end of a budget or of states."""
         more_to_ask = True
         while True:
             with self._service.labeled.listening() as labeled:
                 now = self._standing()
                 short = self._config.quota(index) - now.labeled
                 lacking = min(short, now.labels_left) - now.waiting if more_to_ask else 0
-                if now.due or now.ending or short <= 0 or not (lacking or now.waiting):
-                    return
+                if now.ending or not (more_to_ask or now.waiting):
+                    return False
+                if now.due or short <= 0:
+                    return True
                 if lacking > 0 and not now.paused:
                     more_to_ask = self._pool.collect(self._orders(index, beta, int(lacking), now.seconds_left))
                 elif not labeled.wait(_POLL_SECONDS):
@@ -93,11 +103,17 @@ class Coordinator:
         return [order if self._config.is_live(index) else replace(order, labels=share) for share in shares]
 
     def _train(self, index: int) -> None:
-        runs.set_phase(self._db, self._run_id, Phase.TRAIN)
-        self._wait_out_pause()
-        began = time.perf_counter()
-        self._surviving_losses(lambda: self._pool.train(rounds.train_order(self._db, self._run_id, index)))
-        rounds.record_training(self._db, self._run_id, index, time.perf_counter() - began)
+        """Until the round has a checkpoint. It may have one already, and a retraction can void a training."""
+        while rounds.training_due(self._db, self._run_id, index):
+            runs.set_phase(self._db, self._run_id, Phase.TRAIN)
+            self._wait_out_pause()
+            self._surviving_losses(lambda: self._train_once(index))
+
+    def _train_once(self, index: int) -> None:
+        if order := rounds.training_due(self._db, self._run_id, index):
+            began = time.perf_counter()
+            self._pool.train(order)
+            rounds.record_training(self._db, self._run_id, index, time.perf_counter() - began)
 
     def _play(self, contestant: Contestant, seeds: Sequence[int]) -> list[float]:
         self._wait_out_pause()

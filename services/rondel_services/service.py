@@ -9,7 +9,8 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias, TypeVar
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
 
 from rondel_core.columns import Array, Columns, length
 from rondel_core.errors import BusyError, ConflictError, InputError
@@ -18,8 +19,10 @@ from rondel_core.records import Answer, Checkpoint, Claim, Offer, StepBlock
 from rondel_core.spaces import Spaces
 from rondel_core.status import RunStatus
 from rondel_db import control, dataset, episodes, queue, reports, rounds, runs
+from rondel_db.control import Standing
 from rondel_db.database import Database
 from rondel_services import changes, validation
+from rondel_services.line import Free, Line
 from rondel_services.stations import Stations
 
 T = TypeVar("T")
@@ -32,6 +35,7 @@ _POLL_SECONDS = 0.5
 _WATCH_SECONDS = 0.1
 _OFFER_SECONDS = 0.25
 _STANDING_SECONDS = 0.2
+_LABELING_THREADS = 2
 
 
 @dataclass
@@ -40,11 +44,13 @@ class Served:
 
     run: runs.Run
     spaces: Spaces
+    line: Line
     stations: Stations = field(default_factory=Stations)
     replayed: Columns | None = None
-    collecting: bool = True
+    standing: Standing | None = None
     looked_at: float = -math.inf
-    """When `collecting` was last read from the database."""
+    """When the read of `standing` began."""
+    looking: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Service:
@@ -54,6 +60,7 @@ class Service:
         self.queued = changes.Changes()
         self.labeled = changes.Changes()
         self._runs: dict[str, Served] = {}
+        self._labeling_turn = asyncio.Semaphore(_LABELING_THREADS)
 
     async def submit_steps(self, run_id: str, block: StepBlock) -> bool:
         """Returns whether the worker should go on collecting."""
@@ -62,7 +69,7 @@ class Service:
 
         async def add() -> bool | None:
             # Nobody empties the queue of a round that has stopped, so the last blocks are let in over its limit.
-            proceed = await self._collecting(served)
+            proceed = (await self._standing(served)).collecting
             try:
                 await asyncio.to_thread(queue.add_steps, self.db, run_id, block, limit if proceed else math.inf)
             except BusyError:
@@ -82,7 +89,7 @@ class Service:
         validation.check_offer(served.spaces, offer)
         stations = served.stations
         stations.offer(offer)
-        if not await self._collecting(served):
+        if not (await self._standing(served)).collecting:
             stations.shut()
         with stations.answered.listening_async() as answered:
             deadline = time.monotonic() + _OFFER_SECONDS
@@ -96,28 +103,27 @@ class Service:
         check_name(labeler)
         if limit < 1 or not 0 <= wait <= MAX_WAIT_SECONDS:
             raise InputError(f"A claim needs a limit of 1 or more, and can wait 0 to {MAX_WAIT_SECONDS} seconds.")
-        terms = (labeler, lease, limit, served.run.config.labeling.lease_seconds)
-
-        async def take() -> Claim | None:
-            if not await self._collecting(served):
+        deadline, seconds = time.monotonic() + wait, served.run.config.labeling.lease_seconds
+        while True:
+            if (standing := await self._standing(served)).collecting:
+                most = int(min(limit, standing.labels_left))
+                if claim := await self._in_turn(queue.claim, run_id, labeler, lease, most, seconds):
+                    return replace(claim, queries=_pick(served.spaces, claim.queries, "episode", "step", "proposal"))
+            if (left := deadline - time.monotonic()) <= 0 or not await served.line.wait(labeler, left):
                 return None
-            return await asyncio.to_thread(queue.claim, self.db, run_id, *terms)
-
-        claim = await _patiently(take, self.queued, wait)
-        return claim and replace(claim, queries=_pick(served.spaces, claim.queries, "episode", "step", "proposal"))
 
     async def renew(self, run_id: str, lease: str) -> None:
         served = await self._leased(run_id, lease)
-        await asyncio.to_thread(queue.renew, self.db, run_id, lease, served.run.config.labeling.lease_seconds)
+        await self._in_turn(queue.renew, run_id, lease, served.run.config.labeling.lease_seconds)
 
     async def release(self, run_id: str, lease: str) -> None:
         await self._leased(run_id, lease)
-        await asyncio.to_thread(queue.renew, self.db, run_id, lease, 0)
+        await self._in_turn(queue.renew, run_id, lease, 0)
         self.queued.announce()
 
     async def skip(self, run_id: str, lease: str) -> None:
         await self._leased(run_id, lease)
-        await asyncio.to_thread(queue.skip, self.db, run_id, lease)
+        await self._in_turn(queue.skip, run_id, lease)
         self.labeled.announce()
 
     async def submit_labels(self, run_id: str, lease: str, actions: Array, seconds: float = 0) -> int:
@@ -127,14 +133,17 @@ class Service:
         ask_again = config.mode != "scripted" and secrets.SystemRandom().random() < config.people.overlap
         seconds = min(seconds, config.labeling.lease_seconds)
         terms = queue.Terms(seconds, config.budget.labels, ask_again, served.spaces.agreement)
-        stored = await asyncio.to_thread(queue.submit, self.db, run_id, lease, actions, terms)
+        stored = await self._in_turn(queue.submit, run_id, lease, actions, terms)
+        if ask_again:
+            self.queued.announce()
         self.labeled.announce()
         return stored
 
     async def undo(self, run_id: str, labeler: str, answered: str, lease: str) -> Claim:
         validation.check_lease(answered)
-        seconds = (await self._leased(run_id, lease)).run.config.labeling.lease_seconds
-        return await asyncio.to_thread(queue.undo, self.db, run_id, labeler, answered, lease, seconds)
+        config = (await self._leased(run_id, lease)).run.config
+        terms = (lease, config.labeling.lease_seconds, config.budget.labels)
+        return await self._in_turn(queue.undo, run_id, labeler, answered, *terms)
 
     async def read_labels(
         self, run_id: str, round_index: int, retractions: Sequence[int] = ()
@@ -182,7 +191,9 @@ class Service:
         if not (status := await self.status(run_id)).state.live:
             raise ConflictError(f"The run is {status.state}. `rondel resume` starts it again.")
         await asyncio.to_thread(control.command, self.db, run_id, command)
-        (await self.served(run_id)).collecting = False
+        served = await self.served(run_id)
+        if not (await self._standing(served, fresh=True)).collecting:
+            served.stations.shut()
         self.queued.announce()
         self.labeled.announce()
         return await self.status(run_id)
@@ -201,20 +212,33 @@ class Service:
             if not run_id.isprintable():
                 raise runs.no_such_run(ascii(run_id))
             run = await asyncio.to_thread(runs.get, self.db, run_id)
-            self._runs.setdefault(run_id, Served(run, Spaces.from_json(run.spaces)))
+            line = Line(partial(self._claimable, run_id), self.queued)
+            self._runs.setdefault(run_id, Served(run, Spaces.from_json(run.spaces), line))
         return self._runs[run_id]
 
     async def _leased(self, run_id: str, lease: str) -> Served:
         validation.check_lease(lease)
         return await self.served(run_id)
 
-    async def _collecting(self, served: Served) -> bool:
-        """A yes may be a moment old, so that a crowd of callers costs one query."""
-        if not served.collecting or time.monotonic() - served.looked_at > _STANDING_SECONDS:
-            served.looked_at = time.monotonic()
-            standing = await asyncio.to_thread(control.standing, self.db, served.run.id, served.run.config.budget)
-            served.collecting = standing.collecting
-        return served.collecting
+    async def _in_turn(self, operation: Callable[..., T], *arguments: Any) -> T:
+        """Labelers' writes go one by one anyway. Queueing them here leaves threads free for status and workers."""
+        async with self._labeling_turn:
+            return await asyncio.to_thread(operation, self.db, *arguments)
+
+    async def _claimable(self, run_id: str) -> Free:
+        collecting = (await self._standing(self._runs[run_id])).collecting
+        return await asyncio.to_thread(queue.unheld, self.db, run_id) if collecting else {}
+
+    async def _standing(self, served: Served, fresh: bool = False) -> Standing:
+        """A crowd of callers shares one read. A yes may be a moment old, but a no would end a worker's new order."""
+        asked_at = time.monotonic()
+        async with served.looking:
+            allowed_age = _STANDING_SECONDS if served.standing and served.standing.collecting and not fresh else 0
+            if served.standing is None or served.looked_at <= asked_at - allowed_age:
+                began, run = time.monotonic(), served.run
+                served.standing = await asyncio.to_thread(control.standing, self.db, run.id, run.config.budget)
+                served.looked_at = began
+            return served.standing
 
 
 def _pick(spaces: Spaces, steps: Columns, *names: str) -> Columns:

@@ -1,9 +1,13 @@
+import secrets
 from contextlib import closing
 
+import grpc
 import httpx
 import pytest
 
 from rondel_core.config import ServiceConfig
+from rondel_core.people import Role
+from rondel_db import labelers
 from rondel_db.database import Database
 from rondel_proto.client import Client
 from rondel_services.server import serving
@@ -34,6 +38,23 @@ def client(addresses):
 def http(addresses):
     """Sends no token unless a request gives one."""
     with httpx.Client(base_url=addresses.http, trust_env=False, timeout=60) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def owner(addresses):
+    """Headers with the owner's token."""
+    return {"authorization": f"Bearer {addresses.grpc.token}"}
+
+
+@pytest.fixture
+def invite(db):
+    return lambda role=Role.LABELER: labelers.invite(db, f"person {secrets.token_hex(4)}", role)
+
+
+@pytest.fixture
+def channel(addresses):
+    with grpc.insecure_channel(addresses.grpc.address, [("grpc.enable_http_proxy", 0)]) as opened:
         yield opened
 
 

@@ -5,13 +5,15 @@ from itertools import count
 import numpy as np
 import pytest
 
-from rondel_core.errors import UserCodeError, WorkerLostError
+from rondel_core.errors import ConflictError, UserCodeError, WorkerLostError
+from rondel_core.people import Command, Scope
 from rondel_core.records import Checkpoint
 from rondel_core.status import Phase, State
-from rondel_db import queue, reports, rounds, runs
+from rondel_db import control, queue, reports, retractions, rounds, runs
+from rondel_services import coordinator
 from rondel_services.coordinator import MAX_TRIES, Coordinator, owning
 from rondel_services.service import Service
-from tests.builders import echo, new_block, new_config, new_lease, new_run, stored_steps
+from tests.builders import echo, label_next, new_block, new_config, new_lease, new_run, stored_steps
 
 LABELS = 5
 SETTINGS = {"labels_per_round": LABELS, "workers": 2, "evaluation": {"episodes": 40}}
@@ -19,7 +21,8 @@ SETTINGS = {"labels_per_round": LABELS, "workers": 2, "evaluation": {"episodes":
 
 class ScriptedPool:
     """The expert returns 100, random actions 0, and a round's policy `returns[round]`, which may be a function of
-    the seed. The loss falls with every round. `faults` maps a phase and a round to the errors to raise there in turn.
+    the seed. The loss falls with every round. `faults` maps a phase and a round to the errors to raise there in turn,
+    or the functions to call. Each block is an episode, and each label takes a person 20 seconds.
     """
 
     def __init__(self, db, returns, faults=None, **settings):
@@ -41,12 +44,28 @@ class ScriptedPool:
     def status(self):
         return reports.status(self.db, self.run)
 
+    def at(self, phase, subject, *events):
+        self.faults[phase, subject] = [lambda: [event() for event in events]]
+
+    def retracting(self, **scope):
+        return lambda: retractions.retract(self.db, self.run, Scope(**scope), "owner")
+
+    def commanding(self, command):
+        return lambda: control.command(self.db, self.run, command)
+
+    @property
+    def lessons(self):
+        """Each training: its round, how many retractions it followed, and whether it began from scratch."""
+        return [(order.round, len(order.retractions), order.from_scratch) for order in self.trained]
+
     def collect(self, orders):
         for worker, order in enumerate(orders):
             self.orders.append(order)
             if order.labels:
                 key = {"first": next(self.firsts), "round": order.round, "attempt": order.attempt, "worker": worker}
-                queue.add_steps(self.db, self.run, new_block(order.labels, **key), max_waiting=100)
+                queue.add_steps(
+                    self.db, self.run, new_block(order.labels, episode=key["first"], **key), max_waiting=100
+                )
             if worker == 0:
                 self._reach(order.round)
         if ("labeling", orders[0].round) not in self.faults:
@@ -70,13 +89,15 @@ class ScriptedPool:
 
     def _label(self):
         while claim := queue.claim(self.db, self.run, "ada", lease := new_lease(), 100, 60):
-            queue.submit(self.db, self.run, lease, echo(claim.queries))
+            queue.submit(self.db, self.run, lease, echo(claim.queries), queue.Terms(20 * len(claim.queries["step"])))
 
     def _reach(self, subject):
         phase = self.status.phase
         self.calls.append((phase, subject))
         if errors := self.faults.get((phase, subject)):
-            raise errors.pop(0)
+            if isinstance(fault := errors.pop(0), BaseException):
+                raise fault
+            fault()
         return phase
 
 
@@ -178,4 +199,129 @@ def test_a_finished_run_can_go_on_with_more_rounds_and_more_episodes(db):
     pool.coordinate()
     status = pool.resume(rounds=2, evaluation={"episodes": 50})
     assert (status.best_round, status.rounds[1].episodes, status.final.episodes) == (1, 50, 50)
+    assert_complete(pool, 2)
+
+
+@pytest.mark.parametrize(
+    ("place", "lessons"),
+    [
+        (("collect", 1), [(1, 1, True), (2, 1, False)]),
+        (("train", 1), [(1, 0, False), (1, 1, True), (2, 1, False)]),
+        (("evaluate", 1), [(1, 0, False), (2, 1, True)]),
+        (("evaluate", 2), [(1, 0, False), (2, 0, False), (3, 1, True)]),
+        (("final", 0), [(1, 0, False), (2, 0, False), (3, 1, True)]),
+    ],
+    ids=str,
+)
+def test_after_a_retraction_in_any_phase_no_later_or_best_policy_has_its_labels(db, place, lessons):
+    pool = ScriptedPool(db, [90, 30, 20, 10], rounds=3)
+    pool.at(*place, pool.retracting(episode=0))
+    status = pool.coordinate()
+    assert pool.lessons == [(0, 0, False), *lessons]
+    assert status.best_round == next(index for index, _, from_scratch in lessons if from_scratch)
+    assert (status.state, status.labels, status.incidents) == (State.FINISHED, 3 * LABELS - 3, ())
+
+
+def test_retracting_what_only_the_round_in_training_has_keeps_the_policy_before(db):
+    pool = ScriptedPool(db, [90, 30], rounds=2)
+    pool.at("train", 1, pool.retracting(episode=20))
+    assert pool.coordinate().best_round == 0
+    assert pool.lessons == [(0, 0, False), (1, 0, False), (1, 1, False)]
+
+
+def test_a_finished_run_warns_of_a_retraction_and_resumes_to_be_rid_of_it_or_to_restore_it(db):
+    pool = ScriptedPool(db, [95, 95, 95], target_score=0.9)
+    pool.coordinate()
+    retraction = pool.retracting(episode=0)()
+    assert "rondel resume" in pool.status.incidents[-1]
+    status = pool.resume(target_score=0.9)
+    assert (status.best_round, status.labels, status.incidents) == (1, 2, ())
+    retractions.restore(db, pool.run, retraction.id)
+    assert pool.resume(target_score=0.9).labels == LABELS
+    assert pool.lessons == [(0, 0, False), (1, 1, True), (2, 0, False)]
+
+
+@pytest.mark.parametrize("phase", ["train", "evaluate"])
+def test_with_every_label_retracted_the_run_collects_new_ones(db, phase):
+    pool = ScriptedPool(db, [90, 10], rounds=1)
+    pool.at(phase, 0, pool.retracting(labeler="ada"))
+    status = pool.coordinate()
+    assert (status.best_round, [one.labels for one in status.rounds]) == (1, [0, LABELS])
+    assert pool.lessons == [(0, 0, False), (1, 1, True)]
+
+
+def test_a_run_that_is_stopped_with_every_label_retracted_says_so(db):
+    pool = ScriptedPool(db, [90], rounds=3)
+    pool.at("evaluate", 0, pool.retracting(labeler="ada"), pool.commanding(Command.STOP))
+    with pytest.raises(ConflictError, match="Restore some"):
+        pool.coordinate()
+    assert "retracted" in pool.status.incidents[-1]
+
+
+def test_a_full_round_that_is_emptied_before_it_is_sealed_is_filled_again(db, monkeypatch):
+    pool, owes_training = ScriptedPool(db, [10], rounds=1), control.owes_training
+
+    def too_late(*arguments):
+        monkeypatch.undo()
+        pool.retracting(labeler="ada")()
+        return owes_training(*arguments)
+
+    monkeypatch.setattr(control, "owes_training", too_late)
+    pool.coordinate()
+    assert_complete(pool, 1)
+
+
+@pytest.mark.parametrize(
+    ("budget", "labels"), [({"labels": 12}, [5, 5, 2]), ({"minutes": 3}, [5, 5])], ids=["labels", "minutes"]
+)
+def test_a_budget_ends_the_run_after_training_on_all_that_it_bought(db, budget, labels):
+    pool = ScriptedPool(db, [10] * 9, rounds=9, budget=budget)
+    status = pool.coordinate()
+    assert (status.state, [one.labels for one in status.rounds]) == (State.FINISHED, labels)
+    assert len(pool.trained) == len(labels)
+    assert pool.orders[2].seconds == 60 * budget.get("minutes", np.inf) - 100
+
+
+@pytest.mark.parametrize(
+    ("command", "budget", "labels"),
+    [(Command.CLOSE_ROUND, {}, [1, 5]), (Command.STOP, {}, [1]), (None, {"round_minutes": 1e-9}, [1, 1])],
+    ids=["click", "stop", "deadline"],
+)
+def test_a_round_can_close_short_of_its_quota(db, monkeypatch, command, budget, labels):
+    def one_label():
+        label_next(db, pool.run)
+        if command and not pool.trained:
+            pool.commanding(command)()
+
+    pool = ScriptedPool(db, [10, 20], rounds=2, budget=budget)
+    monkeypatch.setattr(pool, "_label", one_label)
+    monkeypatch.setattr(coordinator, "_POLL_SECONDS", 0)
+    status = pool.coordinate()
+    assert (status.state, status.waiting, [one.labels for one in status.rounds]) == (State.FINISHED, 0, labels)
+
+
+def test_a_stop_before_any_label_leaves_a_run_that_can_be_resumed(db):
+    pool = ScriptedPool(db, [10], rounds=1)
+    pool.at("baseline", "random", pool.commanding(Command.STOP))
+    assert (pool.coordinate().state, pool.orders) == (State.INTERRUPTED, [])
+    pool.resume(rounds=1)
+    assert_complete(pool, 1)
+
+
+@pytest.mark.parametrize("place", [("collect", 0), ("train", 0), ("evaluate", 0)], ids=str)
+def test_no_work_begins_while_the_run_is_paused(db, monkeypatch, place):
+    pool, standing, calls_so_far = ScriptedPool(db, [10, 20], rounds=2), control.standing, []
+
+    def resuming_at_the_third_look(*arguments):
+        if (now := standing(*arguments)).paused:
+            calls_so_far.append(len(pool.calls))
+            if len(calls_so_far) == 3:
+                pool.commanding(Command.RESUME)()
+        return now
+
+    monkeypatch.setattr(control, "standing", resuming_at_the_third_look)
+    monkeypatch.setattr(coordinator, "_POLL_SECONDS", 0)
+    pool.at(*place, pool.commanding(Command.PAUSE))
+    pool.coordinate()
+    assert calls_so_far == [pool.calls.index(place) + 1] * 3
     assert_complete(pool, 2)

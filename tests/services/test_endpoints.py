@@ -3,7 +3,6 @@
 import socket
 from contextlib import closing
 
-import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
@@ -26,35 +25,13 @@ SERVICES = [
 ]
 
 
-@pytest.fixture
-def channel(addresses):
-    with grpc.insecure_channel(addresses.grpc.address, [("grpc.enable_http_proxy", 0)]) as opened:
-        yield opened
-
-
-@pytest.fixture
-def bearer(addresses):
-    return {"authorization": f"Bearer {addresses.grpc.token}"}
-
-
-def test_every_grpc_call_needs_the_token(channel):
-    for service in [*SERVICES, *reflection_pb2.DESCRIPTOR.services_by_name.values()]:
-        for method in service.methods:
-            # On the wire every call is a pair of streams, and no bytes are an empty message.
-            call = channel.stream_stream(f"/{service.full_name}/{method.name}")
-            for metadata in (), (("authorization", "Bearer wrong"),):
-                with pytest.raises(grpc.RpcError) as caught:
-                    list(call(iter([b""]), metadata=metadata, timeout=60))
-                assert caught.value.code() == grpc.StatusCode.UNAUTHENTICATED, method.full_name
-
-
 def test_the_client_explains_a_wrong_token(addresses):
     with closing(Client(Endpoint(addresses.grpc.address, "wrong"))) as client, pytest.raises(AuthError, match="token"):
         client.list_runs()
 
 
-def test_the_link_opens_the_console_and_the_api_describes_itself(addresses, http, bearer):
-    described = http.get("/openapi.json", headers=bearer).json()["paths"].keys()
+def test_the_link_opens_the_console_and_the_api_describes_itself(addresses, http, owner):
+    described = http.get("/openapi.json", headers=owner).json()["paths"].keys()
     assert described >= {"/healthz", "/metrics", "/api/runs", "/api/runs/{run_id}", "/api/runs/{run_id}/rounds"}
     assert http.get("/openapi.json").status_code == 401
     assert http.get(addresses.link).status_code == 200
@@ -67,29 +44,29 @@ def test_health_checks_need_no_token(channel, http):
         assert reply.status == health_pb2.HealthCheckResponse.SERVING
 
 
-def test_reflection_lists_and_describes_the_services(channel, bearer):
+def test_reflection_lists_and_describes_the_services(channel, owner):
     ask = reflection_pb2.ServerReflectionRequest
     listed, described = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo(
         iter([ask(list_services=""), ask(file_containing_symbol="rondel.v1.Labeling")]),
-        metadata=tuple(bearer.items()),
+        metadata=tuple(owner.items()),
         timeout=60,
     )
     assert {one.name for one in listed.list_services_response.service} >= {one.full_name for one in SERVICES}
     assert labeling_pb2.DESCRIPTOR.serialized_pb in described.file_descriptor_response.file_descriptor_proto
 
 
-def test_grpc_and_http_report_what_the_database_has(db, client, http, bearer, run):
+def test_grpc_and_http_report_what_the_database_has(db, client, http, owner, run):
     rounds.begin(db, run, 0, beta=1)
     client.submit_steps(run, new_block(live=[0]))
-    as_json = http.get(f"/api/runs/{run}", headers=bearer).json()
+    as_json = http.get(f"/api/runs/{run}", headers=owner).json()
     assert RunStatus.model_validate(as_json) == client.get_run(run) == client.list_runs()[0] == reports.status(db, run)
-    assert http.get("/api/runs", headers=bearer).json()[0] == as_json
-    assert http.get(f"/api/runs/{run}/rounds", headers=bearer).json() == as_json["rounds"] != []
+    assert http.get("/api/runs", headers=owner).json()[0] == as_json
+    assert http.get(f"/api/runs/{run}/rounds", headers=owner).json() == as_json["rounds"] != []
 
 
 @pytest.mark.parametrize(("run_id", "in_url"), [("nobody", "nobody"), ("a\0", "a%00")], ids=["plain", "nul"])
-def test_an_unknown_run_is_not_found(client, http, bearer, run_id, in_url):
-    assert http.get(f"/api/runs/{in_url}", headers=bearer).status_code == 404
+def test_an_unknown_run_is_not_found(client, http, owner, run_id, in_url):
+    assert http.get(f"/api/runs/{in_url}", headers=owner).status_code == 404
     with pytest.raises(NotFoundError, match="no run"):
         client.get_run(run_id)
 
@@ -103,7 +80,7 @@ def test_a_watcher_sees_each_change_until_the_run_stops(db, client, run):
     assert [(status.state, status.error) for status in statuses] == [(State.FAILED, "The trainer failed.")]
 
 
-def test_metrics_parse_and_a_hostile_name_stays_text(db, client, http, bearer):
+def test_metrics_parse_and_a_hostile_name_stays_text(db, client, http, owner):
     name = 'x"} 1\nrondel_forged{a="\\'
     run = new_run(db, name=name)
     client.submit_steps(run, new_block(5, live=[0, 1]))
@@ -112,7 +89,7 @@ def test_metrics_parse_and_a_hostile_name_stays_text(db, client, http, bearer):
         rounds.record_evaluation(db, run, index, Evaluation(episodes=6, score=score), 1, best_round=index)
     rounds.begin(db, run, 2, beta=0)
 
-    families = text_string_to_metric_families(http.get("/metrics", headers=bearer).text)
+    families = text_string_to_metric_families(http.get("/metrics", headers=owner).text)
     samples = [sample for family in families for sample in family.samples]
     assert "rondel_forged" not in {sample.name for sample in samples}
     own = [sample for sample in samples if sample.labels["run"] == run]

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends
+from fastapi import Request as HttpRequest
 from pydantic import Field
 
 from rondel_core import frames
@@ -32,9 +33,14 @@ class LabelRequest(Request):
 
 
 @router.post("/claim")
-async def claim(service: TheService, person: Labeler, run_id: str, body: ClaimRequest) -> Query | None:
+async def claim(
+    request: HttpRequest, service: TheService, person: Labeler, run_id: str, body: ClaimRequest
+) -> Query | None:
     """The oldest waiting query, or null."""
     claimed = await service.claim(run_id, person.name, body.lease, 1, body.wait)
+    # A tab that was closed while it waited would otherwise keep the query from everyone for a whole lease.
+    if claimed and await request.is_disconnected():
+        await service.release(run_id, body.lease)
     return _query((await service.served(run_id)).spaces, claimed) if claimed else None
 
 

@@ -121,7 +121,7 @@ def upgrade() -> None:
         sa.Column("step", sa.BigInteger),
         sa.Column("last_label", sa.BigInteger, nullable=False),
         sa.Column("size", sa.BigInteger, nullable=False),
-        sa.Column("trained", sa.Boolean, nullable=False),
+        sa.Column("first_round", sa.Integer, nullable=False),
         sa.Column("restored", sa.Boolean, nullable=False),
         sa.Column("author", sa.Text, nullable=False),
         sa.Column("note", sa.Text, nullable=False),
