@@ -60,6 +60,8 @@ def _status(connection: Connection, run: Any) -> RunStatus:
 
     state, quota = _state(run, config), config.quota(max(len(shown) - 1, 0))
     stations = state == State.WAITING and config.is_live(run.open_round)
+    # A query that someone held at the end can still be answered, but nothing waits for it.
+    queued = 0 if state == State.FINISHED else waiting(connection, run.id)
     incidents = tuple(run.incidents or ())
     if not state.live and run.best_round is not None and tainted(connection, run.id, run.best_round):
         incidents += ("The best policy learned from labels that are now retracted. `rondel resume` trains a new one.",)
@@ -73,7 +75,7 @@ def _status(connection: Connection, run: Any) -> RunStatus:
         progress=min(added.get(run.open_round, 0) / quota, 1) if run.phase == Phase.COLLECT else run.progress,
         error=run.error,
         labels=sum(added.values()),
-        waiting=waiting(connection, run.id) + stations * config.rollout_workers * config.envs_per_worker,
+        waiting=queued + stations * config.rollout_workers * config.envs_per_worker,
         mode=config.mode,
         labels_per_round=quota,
         closes_in=max(round(run.closes_at - (run.paused_at or run.now)), 0) if run.closes_at and state.live else None,

@@ -152,10 +152,11 @@ def test_any_text_can_name_a_run_or_its_failure(db):
 
 
 def test_a_finished_run_stays_finished_until_it_is_reopened(db, run):
+    queue.add_steps(db, run, new_block(), ROOMY)
     runs.finish(db, run, Evaluation(episodes=3), target_reached=True)
     runs.stop(db, run, "too late")
     status = reports.status(db, run)
-    assert (status.state, status.error, status.final.episodes) == (State.FINISHED, None, 3)
+    assert (status.state, status.error, status.final.episodes, status.waiting) == (State.FINISHED, None, 3, 0)
     runs.reopen(db, run, new_config(rounds=7))
     status = reports.status(db, run)
     assert (status.state, status.progress, status.final, status.max_rounds) == (State.RUNNING, 0, None, 7)

@@ -13,7 +13,7 @@ from rondel_db import control, queue, reports, retractions, rounds, runs
 from rondel_services import coordinator
 from rondel_services.coordinator import MAX_TRIES, Coordinator, owning
 from rondel_services.service import Service
-from tests.builders import echo, label_next, new_block, new_config, new_lease, new_run, stored_steps
+from tests.builders import counts, echo, label_next, new_block, new_config, new_lease, new_run, stored_steps
 
 LABELS = 5
 SETTINGS = {"labels_per_round": LABELS, "workers": 2, "evaluation": {"episodes": 40}}
@@ -103,7 +103,7 @@ class ScriptedPool:
 
 def assert_complete(pool, round_count):
     status, steps = pool.status, stored_steps(pool.db, pool.run)
-    assert (status.state, status.waiting) == (State.FINISHED, 0)
+    assert (status.state, counts(pool.db, pool.run)) == (State.FINISHED, (0, 0))
     assert [one.labels for one in status.rounds] == [LABELS] * round_count
     assert len(steps) == len(set(steps)) == LABELS * round_count
 
@@ -297,7 +297,8 @@ def test_a_round_can_close_short_of_its_quota(db, monkeypatch, command, budget, 
     monkeypatch.setattr(pool, "_label", one_label)
     monkeypatch.setattr(coordinator, "_POLL_SECONDS", 0)
     status = pool.coordinate()
-    assert (status.state, status.waiting, [one.labels for one in status.rounds]) == (State.FINISHED, 0, labels)
+    assert (status.state, [one.labels for one in status.rounds]) == (State.FINISHED, labels)
+    assert counts(db, pool.run) == (0, 0)
 
 
 def test_a_stop_before_any_label_leaves_a_run_that_can_be_resumed(db):

@@ -5,7 +5,9 @@ import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
+from http.client import HTTPConnection
 
 import httpx
 import numpy as np
@@ -141,19 +143,26 @@ def test_a_crowd_in_line_is_woken_one_for_each_query(db, run, in_line, monkeypat
     assert len(tries) < 150
 
 
-def test_two_hundred_labelers_at_once_lose_and_double_nothing(db, client, http, invite, run, admin):
-    desks, together = [Desk(http, run, invite().token) for _ in range(200)], threading.Barrier(200)
+def test_two_hundred_labelers_at_once_lose_and_double_nothing(db, addresses, client, invite, run, admin):
+    together = threading.Barrier(200, timeout=60)
     for first in range(0, 200, 4):
         client.submit_steps(run, new_block(4, first=first))
 
-    def work(desk):
-        together.wait(60)
-        query = desk.claim(MAX_WAIT_SECONDS)
-        together.wait(60)
-        return [desk.label(query).json() for _ in range(2)]
+    def post(token, path, **body):
+        # httpx's pool of connections does not stand this many threads.
+        with closing(HTTPConnection(addresses.http.removeprefix("http://"), timeout=60)) as connection:
+            headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
+            connection.request("POST", admin.base + path, json.dumps(body), headers)
+            return json.load(connection.getresponse())
+
+    def work(token):
+        together.wait()
+        query = post(token, "/claim", lease=new_lease())
+        together.wait()
+        return [post(token, f"/leases/{query['lease']}/label", action=[step_of(query)]) for _ in range(2)]
 
     with ThreadPoolExecutor(200) as threads:
-        assert list(threads.map(work, desks)) == [[{"labels": 1}] * 2] * 200
+        assert list(threads.map(work, [invite().token for _ in range(200)])) == [[{"labels": 1}] * 2] * 200
     assert stored_steps(db, run) == list(range(200))
     assert [one["labels"] for one in admin.get("/activity").json()["labelers"]] == [1] * 200
 
