@@ -1,15 +1,14 @@
 import os
 from contextlib import ExitStack, closing
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.console import environments
 from tests.console.harness import CHROMIUM, PATIENCE, chromium, running
 from tests.console.proxy import Proxy
 
-ENVIRONMENTS = Path(__file__).with_name("environments.py")
 TINY = {
     "expert": "human",
     "rounds": 3,
@@ -40,7 +39,9 @@ def start(stack, tmp_path):
     """Starts a tiny run on one of `environments.py`'s classes."""
 
     def start(environment, settings, name="run"):
-        return stack.enter_context(running(tmp_path / name, {"env": f"{ENVIRONMENTS}:{environment}"} | TINY | settings))
+        return stack.enter_context(
+            running(tmp_path / name, {"env": f"{environments.__file__}:{environment}"} | TINY | settings)
+        )
 
     return start
 

@@ -35,7 +35,8 @@ def act(page, key):
     """Presses a key, waits until the stage has moved on, and returns the episode and step that it was for."""
     episode, step = on_screen(page)
     page.keyboard.press(key)
-    expect(page.locator(f'.stage[data-episode="{episode}"][data-step="{step}"]')).to_have_count(0)
+    same = f'.stage[data-episode="{episode}"][data-step="{step}"]'
+    page.wait_for_function("same => !document.querySelector(same)", arg=same)
     return episode, step
 
 

@@ -4,10 +4,22 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
+from tests.console import environments
 from tests.console.harness import eventually, serving
 from tests.console.person import act, on_screen, open_tab, step_by_step
 
 HOSTILE = "<img src=x onerror=alert(1)><b>bold"
+
+
+def test_a_scripted_run_opens_on_its_curve_which_grows(start, visit):
+    run = start("Counter", {"expert": f"{environments.__file__}:expert", "rounds": 100_000, "labels_per_round": 20})
+    page = visit(run.link())
+    expect(page.locator(".tabs a")).to_have_text(["Watch", "Episodes", "People"])
+    expect(page.locator(".tall .annotation")).to_have_text(["expert", "random"])
+    drawn = "() => document.querySelector('.tall .plot').data[1].y"
+    before = page.evaluate(drawn)
+    scores = eventually(lambda: len(now := page.evaluate(drawn)) > len(before) and now)
+    assert scores == [one["score"] for one in run.get()["rounds"][: len(scores)]]
 
 
 def test_an_admin_controls_a_run_and_then_looks_back_at_it(start, visit, stack):

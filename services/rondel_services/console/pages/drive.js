@@ -111,7 +111,7 @@ export async function drivePage({ feed, api, signal }) {
     notice.show(...advice(pilot, controls, stepping));
     Object.assign(screen.dataset, { state, tone: notice.element.dataset.tone });
     stage.cover(coverFor(pilot, feed.value));
-    panel.show({ proposal: frame?.proposal, action: state === "person" || state === "grace" ? action : null });
+    panel.show({ proposal: frame?.proposal, action });
     hand.disabled = frame?.proposal == null || (state === "learner" && !stepping);
     pause.disabled = !frame || !["learner", "person", "grace"].includes(state);
     position.textContent = frame

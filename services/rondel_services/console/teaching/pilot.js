@@ -96,6 +96,7 @@ export class Pilot {
   /** Step by step there is no hurry, so the person keeps control until they hand it back. */
   #graceOver() {
     if (this.#speed > 0) this.#send("timeout");
+    else this.#timers.state = setTimeout(() => this.#graceOver(), GRACE_MS);
   }
 
   async #receive(message) {

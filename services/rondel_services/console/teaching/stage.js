@@ -67,6 +67,10 @@ export class Stage {
       const text = Number.isInteger(value) || Math.abs(value) >= 100 ? number(value) : fixed(value, 3);
       return h(".value", h("small", index), h("b", text), h(".bar", bar));
     };
-    return h("section", h("h3", name), h(column.length > 24 ? ".cells.many" : ".cells", column.map(cell)));
+    return h(
+      "section",
+      h("h3", name.replace(/^observations\//, "")),
+      h(column.length > 24 ? ".cells.many" : ".cells", column.map(cell)),
+    );
   }
 }
