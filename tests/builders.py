@@ -38,7 +38,7 @@ def new_block(count=4, *, first=0, live=(), round=0, attempt=0, worker=0, spaces
     return StepBlock(round, attempt, worker, first, round - 1, steps, labels, np.setdiff1d(np.arange(count), rows))
 
 
-def new_offer(shown=(), *, waiting=None, number=0, labels=100, seconds=1e6, beta=0, patient=False, **columns):
+def new_offer(shown=(), *, waiting=None, number=0, labels=100, seconds=1e6, beta=0, running=(), **columns):
     """New frames, where `shown` maps a station to its frame's id. That id is also the step and the observation."""
     shown, new = dict(shown), None
     if ids := list(shown.values()):
@@ -46,7 +46,7 @@ def new_offer(shown=(), *, waiting=None, number=0, labels=100, seconds=1e6, beta
         new |= empty_frames(ECHO_SPACES, len(ids))
         for name, values in ({"id": ids, "station": list(shown), "continues": True} | columns).items():
             new[name][:] = values
-    return Offer(CollectOrder(0, 0, beta, labels, number, seconds), tuple(waiting or ids), new, patient)
+    return Offer(CollectOrder(0, 0, beta, labels, number, seconds), tuple(waiting or ids), new, tuple(running))
 
 
 def new_lease():

@@ -120,8 +120,8 @@ class Offer:
     """The ids of all of its frames that have no answer yet."""
     frames: Columns | None
     """The ones among them that are new: `frames.moments`, with the columns of `empty_frames`."""
-    patient: bool = True
-    """Whether the reply may wait a moment for an answer."""
+    running: tuple[int, ...] = ()
+    """Its stations that the learner is driving alone. Whoever sat there is free, and the reply must not wait."""
 
 
 def empty_frames(spaces: Spaces, count: int) -> Columns:

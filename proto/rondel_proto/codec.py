@@ -98,13 +98,13 @@ def encode_offer(run_id: str, offer: Offer) -> labeling_pb2.OfferFramesRequest:
         seconds=offer.order.seconds,
         waiting=offer.waiting,
         frames=None if offer.frames is None else encode_columns(offer.frames),
-        patient=offer.patient,
+        running=offer.running,
     )
 
 
 def decode_offer(message: labeling_pb2.OfferFramesRequest) -> Offer:
     order = CollectOrder(message.round, message.attempt, message.beta, message.labels, message.order, message.seconds)
-    return Offer(order, tuple(message.waiting), decode_columns(message.frames) or None, message.patient)
+    return Offer(order, tuple(message.waiting), decode_columns(message.frames) or None, tuple(message.running))
 
 
 def encode_answer(answer: Answer) -> labeling_pb2.Answer:

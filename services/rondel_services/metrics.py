@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 from rondel_core.status import RunStatus, Seconds, State
 
 _RUN_GAUGES: dict[str, tuple[str, Callable[[RunStatus], float | None]]] = {
+    "labels": ("Labels committed to the database, less the retracted ones.", lambda run: run.labels),
     "queries_waiting": ("States that wait for a label.", lambda run: run.waiting),
     "human_seconds": ("People's time so far, added up.", lambda run: run.human_seconds),
     "phase_progress": ("Progress of the current phase, from 0 to 1.", lambda run: run.progress),
@@ -45,17 +46,15 @@ class _Runs(Collector):
         state = GaugeMetricFamily(
             "rondel_state", "1 for the state that the run is in.", labels=["run", "name", "state"]
         )
-        labels = CounterMetricFamily("rondel_labels", "Labels committed to the database.", labels=["run"])
         seconds = CounterMetricFamily(
             "rondel_phase_seconds", "Time in each phase of all rounds.", labels=["run", "phase"]
         )
         for run in self.runs:
-            labels.add_metric([run.id], run.labels)
             for option in State:
                 state.add_metric([run.id, run.name, option], run.state == option)
             for phase in Seconds.model_fields:
                 seconds.add_metric([run.id, phase], sum(getattr(done.seconds, phase) for done in run.rounds))
-        yield from (state, labels, seconds)
+        yield from (state, seconds)
         for name, (text, value_of) in _RUN_GAUGES.items():
             yield _gauge(f"rondel_{name}", text, {run.id: value_of(run) for run in self.runs})
         latest = {run.id: done for run in self.runs for done in run.rounds if done.episodes}

@@ -93,7 +93,7 @@ class Service:
             stations.shut()
         with stations.answered.listening_async() as answered:
             deadline = time.monotonic() + _OFFER_SECONDS
-            while offer.patient and stations.open and not stations.answers(offer) and time.monotonic() < deadline:
+            while not offer.running and stations.open and not stations.answers(offer) and time.monotonic() < deadline:
                 await changes.wait(answered, deadline - time.monotonic())
                 answered.clear()
         return stations.answers(offer), stations.open

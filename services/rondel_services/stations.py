@@ -16,8 +16,6 @@ from rondel_services.changes import Changes
 
 # A longer silence is a break, and is not counted as the person's time.
 _MAX_FRAME_SECONDS = 5
-# A worker does not say that the learner has an environment back. It just sends no next frame.
-_HANDED_BACK_SECONDS = 0.5
 
 
 @dataclass(eq=False)
@@ -71,7 +69,7 @@ class Stations:
                         seat.station = index if frame["continues"][0] else None
                         seat.changed.set()
         for seat in self._seats:
-            if self._is_deserted(seat):
+            if seat.station in offer.running:
                 seat.station = None
                 seat.changed.set()
         self._seat_people()
@@ -124,13 +122,6 @@ class Stations:
             for seat in self._seats:
                 seat.since = time.monotonic()
                 seat.changed.set()
-
-    def _is_deserted(self, seat: Seat) -> bool:
-        """Whether the seat's environment has gone on without its person, who is then free for another's call."""
-        if seat.station is None or time.monotonic() - seat.since < _HANDED_BACK_SECONDS:
-            return False
-        station = self._stations.get(seat.station)
-        return station is None or bool(station.answer and station.frame["called"][0])
 
     def _seat_people(self) -> None:
         """The person who has been connected longest gets the most urgent free environment."""

@@ -51,7 +51,7 @@ def assert_serving(state):
         http.headers["Authorization"] = f"Bearer {endpoints['token']}"
         assert [run["id"] for run in http.get("/api/runs").json()] == [status.id]
         assert len(http.get(f"/api/runs/{status.id}/rounds").json()) == len(status.rounds)
-        assert f'rondel_labels_total{{run="{status.id}"}} {status.labels}' in http.get("/metrics").text
+        assert f'rondel_labels{{run="{status.id}"}} {status.labels}' in http.get("/metrics").text
     with pytest.raises(rondel.RondelError, match="refused the token"):
         rondel.status(f"{endpoints['http']}/?token=stale")
 

@@ -96,7 +96,7 @@ def test_metrics_parse_and_a_hostile_name_stays_text(db, client, http, owner):
     states = [sample.labels for sample in own if sample.name == "rondel_state" and sample.value]
     assert states == [{"run": run, "name": name, "state": "running"}]
     values = {sample.name.removeprefix("rondel_"): sample.value for sample in own}
-    assert values.items() >= {"labels_total": 2, "queries_waiting": 3, "round_index": 1, "round_score": 0.5}.items()
+    assert values.items() >= {"labels": 2, "queries_waiting": 3, "round_index": 1, "round_score": 0.5}.items()
     assert "final_score" not in values
 
 

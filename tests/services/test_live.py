@@ -54,7 +54,7 @@ def test_each_answer_reaches_the_worker_for_the_frame_that_was_on_screen(client,
         assert (shown["id"], shown["values"], shown["proposal"]) == (frame, {"observations": [frame]}, [0])
         answer(socket, frame - 1, [99])
         answer(socket, frame, action)
-        (given,), _ = client.offer_frames(run, new_offer(waiting=[frame], patient=True))
+        (given,), _ = client.offer_frames(run, new_offer(waiting=[frame]))
         assert (given.frame, given.labeler) == (frame, ada.name)
         assert given.action is None if action is None else given.action.tolist() == [action]
 

@@ -71,8 +71,7 @@ def test_the_most_urgent_call_goes_to_whoever_is_free(stations, clock):
     stations.answer(ada, 30, ACTION)
     stations.offer(new_offer())
     assert screens(stations, ada, bob) == [30, 40]
-    clock.now += 1
-    stations.offer(new_offer())
+    stations.offer(new_offer(running=[2]))
     assert screens(stations, ada, bob) == [10, 40]
 
 
@@ -83,9 +82,7 @@ def test_a_person_stays_with_a_slow_environment_but_not_with_one_that_a_new_orde
     clock.now += 9
     stations.offer(new_offer())
     assert screens(stations, ada) == [10]
-    stations.offer(new_offer({1: 21}, number=1))
-    clock.now += 1
-    stations.offer(new_offer(number=1))
+    stations.offer(new_offer({1: 21}, number=1, running=[0]))
     assert screens(stations, ada) == [21]
     with pytest.raises(ConflictError, match="replaced"):
         stations.offer(new_offer({0: 11}))

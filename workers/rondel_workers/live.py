@@ -69,9 +69,8 @@ class LiveCollection:
         while proceed:
             new = [frame for station in self._stations if station.frame is None and (frame := self._ask(station))]
             waiting = {station.frame: station for station in self._stations if station.frame is not None}
-            # An environment that is still running alone must not be held up by the wait for an answer.
-            busy = len(waiting) < len(self._stations)
-            answers, proceed = self.exchange(Offer(self.order, tuple(waiting), self._joined(new), not busy))
+            running = tuple(self.first_station + station.slot for station in self._stations if station.frame is None)
+            answers, proceed = self.exchange(Offer(self.order, tuple(waiting), self._joined(new), running))
             for answer in answers:
                 self._apply(waiting[answer.frame], answer)
             if self.episodes.pending and (not proceed or time.monotonic() - saved > _SAVE_SECONDS):

@@ -148,7 +148,7 @@ class OfferFramesRequest(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     WAITING_FIELD_NUMBER: _builtins.int
     FRAMES_FIELD_NUMBER: _builtins.int
-    PATIENT_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     round: _builtins.int
     attempt: _builtins.int
@@ -159,8 +159,6 @@ class OfferFramesRequest(_message.Message):
     labels: _builtins.int
     """The labels and the seconds of people's time that all workers may take together under this order."""
     seconds: _builtins.float
-    patient: _builtins.bool
-    """Whether the reply may wait a moment for an answer."""
     @_builtins.property
     def waiting(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The ids of all of this worker's frames that have no answer yet."""
@@ -170,6 +168,10 @@ class OfferFramesRequest(_message.Message):
         """The new ones among them: the columns of a clip; id, station, episode (int64); episode_return,
         priority (float64); proposal (an action); called, continues (bool).
         """
+
+    @_builtins.property
+    def running(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """This worker's stations that the learner is driving alone. If there are any, the reply does not wait."""
 
     def __init__(
         self,
@@ -183,11 +185,11 @@ class OfferFramesRequest(_message.Message):
         seconds: _builtins.float = ...,
         waiting: _abc.Iterable[_builtins.int] | None = ...,
         frames: _columns_pb2.Columns | None = ...,
-        patient: _builtins.bool = ...,
+        running: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "beta", b"beta", "frames", b"frames", "labels", b"labels", "order", b"order", "patient", b"patient", "round", b"round", "run_id", b"run_id", "seconds", b"seconds", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "beta", b"beta", "frames", b"frames", "labels", b"labels", "order", b"order", "round", b"round", "run_id", b"run_id", "running", b"running", "seconds", b"seconds", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
