@@ -12,11 +12,19 @@ import mujoco
 from benchmarks.bench import Bench
 from benchmarks.commands import HERE, BenchmarkError
 from benchmarks.machine import describe_machine
-from benchmarks.suites import cloning, peers, quality, throughput
+from benchmarks.suites import cloning, console, peers, person, quality, selection, throughput
 from benchmarks.tables import Trial
 from benchmarks.tasks import NAMES, Task
 
-SUITES = {"peers": peers, "throughput": throughput, "quality": quality, "cloning": cloning}
+SUITES = {
+    "peers": peers,
+    "throughput": throughput,
+    "quality": quality,
+    "cloning": cloning,
+    "person": person,
+    "selection": selection,
+    "console": console,
+}
 PEERS = ("imitation", "rsl_rl")
 
 
@@ -29,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("suites", nargs="+", choices=SUITES, metavar="SUITE", help="see below")
-    add("--experts", type=Path, required=True, metavar="DIR", help="the folder of expert files")
+    add("--experts", type=Path, metavar="DIR", help="the folder of expert files, for any task but racetrack")
     add("--seeds", nargs="+", type=int, default=[0, 1, 2], metavar="N", help="default: 0 1 2")
     add("--tasks", nargs="+", choices=NAMES, default=NAMES, metavar="TASK", help="default: %(choices)s")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: both; none runs Rondel alone")

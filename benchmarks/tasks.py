@@ -17,14 +17,18 @@ from rondel_core.spaces import Spaces
 from rondel_core.tasks.racetrack import Racetrack
 
 RACETRACK = "racetrack"
+PENDULUM = "Pendulum-v1"
 EXPERT_FILES = {
     "HalfCheetah-v4": "sac-HalfCheetah.zip",
     "Walker2d-v4": "sac-Walker2d.zip",
     "Hopper-v4": "Hopper.onnx",
     "Ant-v4": "Ant.onnx",
     "LunarLander-v3": "ppo-LunarLander.zip",
+    PENDULUM: "sac-Pendulum.zip",
 }
 NAMES = (*EXPERT_FILES, RACETRACK)
+MAIN_NAMES = tuple(name for name in NAMES if name != PENDULUM)
+"""Pendulum is learned from a few hundred labels, so it says nothing about speed."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,11 @@ class Task:
     expert: str
 
     @classmethod
-    def find(cls, name: str, experts: Path) -> Self:
+    def find(cls, name: str, experts: Path | None) -> Self:
         if name == RACETRACK:
             return cls(name, "rondel_core.tasks.racetrack:expert")
+        if experts is None:
+            raise BenchmarkError(f"{name} needs the expert {EXPERT_FILES[name]}. Give --experts, or narrow --tasks.")
         path = experts.resolve() / EXPERT_FILES[name]
         if not path.is_file():
             raise BenchmarkError(f"{name} needs the expert {path}. Check --experts, or narrow --tasks.")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from benchmarks.bench import Bench
 from benchmarks.judge import PASS_MARK
 from benchmarks.tables import Trial, table, verdict
-from benchmarks.tasks import NAMES, RACETRACK
+from benchmarks.tasks import MAIN_NAMES, RACETRACK
 
-TASKS = NAMES
+TASKS = MAIN_NAMES
 EPISODES = 100
 RACETRACK_SECONDS_TARGET = 30
 

@@ -1,6 +1,6 @@
 """Which visited states are worth a label."""
 
-from collections import deque
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,14 +14,18 @@ from rondel_core.policies.ensemble import Ensemble
 _MEMORY = 8192
 _WINDOW = 1000
 _ROUNDING = 1e-5
+_SLACK = 4
+"""Being this many queries behind the target rate widens the top share by a factor of e. Being ahead narrows it."""
+_MOST_OWED = 3 * _SLACK
 
 
 class Selector:
     """Scores each state as it is visited, and asks about those in the top `rate` of recent scores.
 
-    The threshold is a quantile, so it follows the target rate whatever the scale of the scores. A
-    near-duplicate of a state that has been labeled or asked about is never picked. One selector
-    serves one round, since scores from different policies cannot be compared.
+    The threshold is a quantile, so it follows the target rate whatever the scale of the scores. Every
+    pick lowers the scores near it, which a quantile of older scores lags behind, so the share is also
+    corrected by the queries owed. A near-duplicate of a state that has been labeled or asked about is
+    never picked. One selector serves one round, since scores from different policies cannot be compared.
     """
 
     def __init__(
@@ -29,7 +33,8 @@ class Selector:
     ) -> None:
         self._config, self._policy, self._rng = config, policy, rng
         self._known = torch.zeros(0, policy.encoder.size) if labeled is None else self._features(labeled)
-        self._recent: deque[float] = deque(maxlen=max(_WINDOW, round(10 / config.rate)))
+        self._recent, self._window = np.zeros(0), max(_WINDOW, round(10 / config.rate))
+        self._owed = 0.0
 
     def pick(self, observations: Columns, record: bool = True) -> tuple[Array, Array]:
         """For each row: whether to ask about it, and how urgently. Those picked count as asked.
@@ -40,14 +45,18 @@ class Selector:
         gaps = _gaps(features, self._known)
         scores = np.where(gaps > self._config.spacing + _ROUNDING, self._scores(observations, gaps), -np.inf)
         if record:
-            self._recent.extend(scores.tolist())
-        ranks = 1 + (np.array(self._recent) > scores[:, None]).sum(1)
-        picked = np.isfinite(scores) & (ranks <= self._config.rate * len(self._recent))
+            self._recent = np.concatenate([self._recent, scores])[-self._window :]
+        ranks = 1 + (self._recent > scores[:, None]).sum(1)
+        share = self._config.rate * math.exp(self._owed / _SLACK)
+        picked = np.isfinite(scores) & (ranks <= share * len(self._recent))
         before = len(self._known)
         for row in np.flatnonzero(picked):
             # Environments in step with each other can show the same state at once.
             picked[row] = _gaps(features[row, None], self._known[before:])[0] > self._config.spacing + _ROUNDING
             self._known = torch.cat([self._known, features[row, None]])
+        if record:
+            owed = self._owed + self._config.rate * len(picked) - int(picked.sum())
+            self._owed = min(max(owed, -_MOST_OWED), _MOST_OWED)
         return picked, np.nan_to_num(scores, neginf=0)
 
     def _scores(self, observations: Columns, gaps: Array) -> Array:
@@ -59,7 +68,9 @@ class Selector:
             case "disagreement":
                 assert isinstance(self._policy, Ensemble)
                 with torch.inference_mode():
-                    return np.asarray(self._policy.disagreement(windows(observations)) * (1 + _ROUNDING * jitter))
+                    spread = self._policy.disagreement(windows(observations)).sqrt().numpy()
+                # The members learn nothing until the round ends. The gap keeps one doubt from using up its queries.
+                return np.asarray(spread * gaps * (1 + _ROUNDING * jitter))
         return jitter
 
     def _features(self, observations: Columns) -> torch.Tensor:

@@ -33,4 +33,14 @@ class Ensemble(Policy):
         return torch.stack([member.opinion(observations) for member in self._members]).var(0).mean(1)
 
     def loss(self, observations: Tensors, actions: Tensor, valid: Tensor) -> Tensor:
-        return torch.stack([member.loss(observations, actions, valid) for member in self._members]).mean()
+        """The first member's loss on the whole batch, as if it were alone, and the others' on a part each.
+
+        The parts make the others cheaper to train and less alike. They add to the gradient but not to the value.
+        """
+        first, *others = self._members
+        total = first.loss(observations, actions, valid)
+        for index, member in enumerate(others):
+            rows = slice(index % len(actions), None, len(others))
+            loss = member.loss({name: part[rows] for name, part in observations.items()}, actions[rows], valid[rows])
+            total = total + (loss - loss.detach())
+        return total

@@ -1,0 +1,1 @@
+"""Simulated people, who reach a run only as its console does."""
