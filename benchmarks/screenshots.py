@@ -69,7 +69,7 @@ def watch(browser: Browser, folder: Path) -> None:
 def drive(browser: Browser, folder: Path) -> None:
     with running(folder, TAUGHT, "racetrack") as run:
         demonstrate(run)
-        with visiting(browser, run.link(run.invite("Ada")), "dark") as page:
+        with visiting(browser, run.link(run.invite("simulated")), "dark") as page:
             step_by_step(page)
             for key in ["Enter"] * 70 + ["ArrowLeft"] * 3:
                 act(page, key)
@@ -80,7 +80,7 @@ def drive(browser: Browser, folder: Path) -> None:
 def label(browser: Browser, folder: Path) -> None:
     with running(folder, TAUGHT | {"people.mode": "queue"}, "racetrack") as run:
         demonstrate(run)
-        with visiting(browser, run.link(run.invite("Ada")), "light") as page:
+        with visiting(browser, run.link(run.invite("simulated")), "light") as page:
             for _ in range(6):
                 act(page, "Enter")
             on_screen(page)

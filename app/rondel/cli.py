@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` and `status` start quickly."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -219,6 +221,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    # The libraries that a run loads make a great many objects that stay. Collecting them at exit takes a second.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="rondel")
     except RondelError as error:

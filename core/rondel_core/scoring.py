@@ -28,10 +28,10 @@ class Yardstick:
         span = expert.mean() - self.random
         return 1 + (np.array(returns) - expert) / span if span > 0 else None
 
-    def clearly_below(self, returns: Sequence[float], score: float) -> bool:
-        """Whether these first episodes fall short of `score` by more than their standard error."""
+    def falls_short(self, returns: Sequence[float], score: float, leeway: float) -> bool:
+        """Whether these first episodes are below `score` by more than `leeway` standard errors."""
         scores = self.scores(returns)
-        return scores is not None and len(scores) > 1 and scores.mean() + _standard_error(scores) < score
+        return scores is not None and len(scores) > 1 and scores.mean() + leeway * _standard_error(scores) < score
 
 
 def summarise(returns: Sequence[float], yardstick: Yardstick | None = None) -> Evaluation:

@@ -16,13 +16,13 @@ from rondel_db.database import Database
 
 Play: TypeAlias = Callable[[Contestant, Sequence[int]], list[float]]
 
-_STAGES = (0.15, 0.4, 1.0)
+_STAGES = (0.15, 0.35, 0.65, 1.0)
 _MIN_STAGE = 6
 _RANDOM_EPISODES = 12
 
 
 class Judge:
-    """Every round plays the same seeds, in stages, and stops once it is clearly short of the target.
+    """Every round plays the same seeds, in stages, and stops once it is short of the target.
 
     Only a full evaluation can end a run or be its best round in the end. Creating a judge
     measures the expert and random actions, unless the run already has those figures.
@@ -54,6 +54,8 @@ class Judge:
             runs.set_phase(self._db, self._run_id, Phase.EVALUATE)
         began = time.perf_counter()
         bar = self._config.stop_score or DEFAULT_TARGET_SCORE
+        # Another round costs less than a full evaluation, unless labels are dear: then doubt is worth settling.
+        leeway = 0 if self._config.mode == "scripted" and self._config.selection.rule == "all" else 1
         returns: list[float] = []
         # With no score, rounds are compared by return, which is fair only on all the same seeds.
         scored = self._yardstick.scores(self._yardstick.expert) is not None
@@ -63,7 +65,7 @@ class Judge:
                 if returns:
                     runs.set_progress(self._db, self._run_id, len(returns) / len(self._seeds))
                 returns += self._play(index, seeds)
-            if self._yardstick.clearly_below(returns, bar):
+            if self._yardstick.falls_short(returns, bar, leeway):
                 break
         self._results[index] = result = summarise(returns, self._yardstick)
         self._drop_tainted()

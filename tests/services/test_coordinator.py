@@ -135,7 +135,7 @@ def test_a_lucky_start_neither_ends_the_run_nor_wins_it(db):
 
     pool.returns |= {0: lucky(100), 1: lucky(80), 2: 60}
     status = pool.coordinate()
-    assert [one.episodes for one in status.rounds] == [16, 40, 40]
+    assert [one.episodes for one in status.rounds] == [14, 40, 40]
     assert (status.target_reached, status.best_round) == (False, 2)
 
 
