@@ -93,6 +93,10 @@ def resume(
     from rondel.watching import is_link
 
     options = _options(pairs, {"rounds": rounds, "target_score": target_score, "workers": workers})
+    if is_link(folder) and options:
+        raise InputError(
+            "Through a link, resume only ends a pause. To change a setting, stop the run and name its folder."
+        )
     if is_link(folder) or (not options and rondel.status(folder, db=db).state == "paused"):
         rondel.control(folder, "resume", db=db)
         print("The run goes on.")
@@ -182,12 +186,12 @@ def check(
 
 @app.command()
 def serve(
-    folder: Annotated[Path | None, Argument(metavar="DIR", help="A run's folder.")] = None,
+    folder: Annotated[Path | None, Argument(metavar="DIR", help="A run's folder, or a folder of runs.")] = None,
     db: Db = None,
     http_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
     grpc_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
 ) -> None:
-    """Serve stored runs over HTTP and gRPC."""
+    """Serve stored runs: the console, HTTP and gRPC."""
     from rondel import serving
     from rondel_core.config import ServiceConfig
 

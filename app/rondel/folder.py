@@ -72,6 +72,11 @@ class RunFolder:
             return False
         return True
 
+    def runs_below(self) -> list["RunFolder"]:
+        """If this is no run's folder, the runs directly inside it, newest first."""
+        found = [] if self._manifest.exists() else list(self.path.glob(f"*/{self._manifest.name}"))
+        return [RunFolder(one.parent) for one in sorted(found, key=lambda one: -one.stat().st_mtime)]
+
     def checkpoint(self, round_index: int) -> Path:
         return self._checkpoints / f"round-{round_index:04d}.safetensors"
 

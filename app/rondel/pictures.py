@@ -1,9 +1,9 @@
 """Pictures for the console's episode player, rendered only when someone looks."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 
 from rondel_core.columns import Columns, take
@@ -15,24 +15,28 @@ from rondel_services.service import Pictures
 
 
 @contextmanager
-def pictures_of(run_id: str, seed: int, problem: Callable[[], Problem]) -> Iterator[Pictures]:
-    """Only of the run that the user named. Another run in the same database could name any code as its environment."""
+def pictures_of(problems: Mapping[str, Callable[[], Problem]]) -> Iterator[Pictures]:
+    """Only of these runs, by id. Another in a shared database could name any code as its environment."""
+    replays = ExitStack()
 
     @cache
-    def replay() -> Replay | None:
+    def replay_of(run_id: str) -> Replay | None:
         with suppress(RondelError):
-            return Replay(problem().with_camera())
+            return replays.enter_context(closing(Replay(problems[run_id]().with_camera())))
         return None
 
-    def render(steps: Columns) -> bytes:
-        player, episode = replay(), int(steps["episode"][0])
-        if player is None:
+    def render(run_id: str, seed: int, steps: Columns) -> bytes:
+        replay, episode = replay_of(run_id), int(steps["episode"][0])
+        if replay is None:
             return b""
-        return player.picture(seed_of_episode(seed, episode), steps["executed"][:-1], take(steps, slice(-1, None)))
+        return replay.picture(seed_of_episode(seed, episode), steps["executed"][:-1], take(steps, slice(-1, None)))
 
-    async def picture(wanted: str, steps: Columns) -> bytes:
-        return await asyncio.wrap_future(thread.submit(render, steps)) if wanted == run_id else b""
+    async def picture(run_id: str, seed: int, steps: Columns) -> bytes:
+        return await asyncio.wrap_future(thread.submit(render, run_id, seed, steps)) if run_id in problems else b""
 
     # One thread, because a simulator's graphics context belongs to the thread that made it.
     with ThreadPoolExecutor(1, "rondel-replay") as thread:
-        yield picture
+        try:
+            yield picture
+        finally:
+            thread.submit(replays.close)

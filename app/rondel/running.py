@@ -163,14 +163,17 @@ def _carry_out(ready: _Ready, database: "Database", run_id: str, folder: RunFold
     view, by_people = View(quiet), ready.config.mode != "scripted"
     status = partial(reports.status, database, run_id)
     with (
-        pictures_of(run_id, ready.config.seed, lambda: ready.problem) as pictures,
+        pictures_of({run_id: lambda: ready.problem}) as pictures,
         serving(service := Service(database, pictures), ready.config.service) as addresses,
         folder.announcing(addresses.http, addresses.grpc.address, addresses.grpc.token),
     ):
+        notes = [f"Folder {folder}", f"{'Teach' if by_people else 'Watch'}  {folder.link()}"]
+        if ready.problem.no_camera:
+            notes.append(f"People will see values and no picture. {ready.problem.no_camera}")
         assignment = Assignment(run_id, addresses.grpc, ready.config, ready.problem, str(folder.path))
         try:
             with (
-                view.following(status, f"Folder {folder}", f"{'Teach' if by_people else 'Watch'}  {folder.link()}"),
+                view.following(status, *notes),
                 owning(database, run_id),
                 ready.make_pool(assignment) as pool,
             ):

@@ -1,5 +1,6 @@
 """Serving stored runs, with no training."""
 
+import tempfile
 import threading
 from contextlib import ExitStack, closing
 from functools import partial
@@ -7,33 +8,40 @@ from pathlib import Path
 
 from rondel.folder import RunFolder
 from rondel.pictures import pictures_of
-from rondel.storage import existing, opened
+from rondel.storage import existing, opened, own_database
 from rondel.view import View
 from rondel_core.config import ServiceConfig
 from rondel_core.errors import InputError
 from rondel_core.problem import Problem
 from rondel_db import runs
+from rondel_db.database import Database
 from rondel_services.server import serving
 from rondel_services.service import Service
 
 
 def serve(path: Path | None, db: str | None, config: ServiceConfig) -> None:
-    """Serve the database of a run's folder, or the one at `db`, until interrupted."""
+    """Serve a run's folder, every run in the folders below `path`, or the database at `db`, until interrupted."""
+    if path is None and db is None:
+        raise InputError("Name a run's folder, a folder of runs such as `runs`, or a database with --db.")
+    below = [] if path is None else RunFolder(path).runs_below()
+    folder = None if path is None or below else RunFolder(path)
     with ExitStack() as stack:
-        folder = None if path is None else RunFolder(path)
-        pictures = None
+        named = {run_id: database for database, run_id in (stack.enter_context(opened(one, db)) for one in below)}
         if folder:
             database, run_id = stack.enter_context(opened(folder, db))
             stack.enter_context(folder.owned())
             # Holding the lock proves that no coordinator is at work, whatever the run last recorded.
             runs.stop(database, run_id)
-            stored = runs.get(database, run_id).config
-            pictures = stack.enter_context(pictures_of(run_id, stored.seed, partial(Problem.inspect, stored)))
+            named = {run_id: database}
         elif db:
             database = stack.enter_context(closing(existing(db)))
         else:
-            raise InputError("Name a run's folder, or a database with --db.")
-        addresses = stack.enter_context(serving(Service(database, pictures), config))
+            # Named tokens get a database of their own here, or one run's would open all the others.
+            scratch = RunFolder(stack.enter_context(tempfile.TemporaryDirectory()))
+            database = stack.enter_context(closing(Database(own_database(scratch))))
+        problems = {run_id: partial(Problem.inspect, runs.get(its, run_id).config) for run_id, its in named.items()}
+        service = Service(database, stack.enter_context(pictures_of(problems)), named)
+        addresses = stack.enter_context(serving(service, config))
         if folder:
             stack.enter_context(folder.announcing(addresses.http, addresses.grpc.address, addresses.grpc.token))
         link = folder.link() if folder else addresses.link

@@ -115,6 +115,13 @@ class View:
             state = f"{status.state.capitalize()}: {_activity(status)}, {status.progress:.0%} done"
         waiting = f", {status.waiting:,} states waiting" if status.waiting else ""
         self.note(f"\n{state}. {status.labels:,} labels{waiting}.", "bold")
+        if status.human_seconds:
+            self.note(f"People have spent {status.human_seconds / 60:.1f} minutes.")
+        for amount, unit in ((status.budget_labels, "labels"), (status.budget_minutes, "minutes")):
+            if amount:
+                self.note(f"The budget is {amount:,g} {unit}.")
+        for incident in status.incidents:
+            self.note(incident, "yellow")
         if status.error:
             self.note(status.error, "red")
         if status.state == State.FINISHED and status.target_score is not None:

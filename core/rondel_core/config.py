@@ -111,7 +111,9 @@ class ControlConfig(Section):
     """One value of a Discrete action, or one number of any other."""
 
     name: str = Field(min_length=1, max_length=40)
-    keys: tuple[Annotated[str, Field(pattern="^[A-Z][A-Za-z0-9]{1,23}$")], ...] = Field((), max_length=4)
+    keys: tuple[Annotated[str, Field(pattern="^(Arrow(Left|Right|Up|Down)|Key[A-Z]|(Digit|Numpad)[0-9])$")], ...] = (
+        Field((), max_length=4)
+    )
 
 
 class PeopleConfig(Section):
@@ -190,6 +192,8 @@ class RunConfig(Section):
             raise ValueError("people.mode=gate needs a selection.rule other than 'all' to say when to call")
         if self.expert == HUMAN and (self.noise or self.beta not in ("first", 0, 1)):
             raise ValueError("With people, there is no noise, and beta is 0 or 1: they drive when they choose")
+        if self.target_score and not self.scripted_expert:
+            raise ValueError("target_score needs a scripted expert as the yardstick, which only a built-in task has")
         return self
 
     @property
@@ -219,7 +223,7 @@ class RunConfig(Section):
     def stop_score(self) -> float | None:
         """The score that ends the run. A number of rounds asked for without a target is run in full."""
         default = DEFAULT_TARGET_SCORE if self.mode == "scripted" else _PEOPLES_TARGET_SCORE
-        return self.target_score or (None if self.rounds else default)
+        return self.target_score or (default if self.scripted_expert and not self.rounds else None)
 
     @property
     def rollout_workers(self) -> int:

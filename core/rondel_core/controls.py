@@ -16,9 +16,7 @@ _DIGITS = [(f"Digit{digit}",) for digit in "1234567890"]
 _PAIRS = [("ArrowLeft", "ArrowRight"), ("ArrowDown", "ArrowUp")] + [
     (f"Key{lower}", f"Key{higher}") for lower, higher in ("AD", "SW", "QE", "FR", "GT", "HY")
 ]
-_CONSOLES_OWN = (
-    "Space Enter Escape Backspace Tab KeyP KeyX KeyZ Minus Equal Comma Period BracketLeft BracketRight Slash"
-)
+_CONSOLES_OWN = ("KeyP", "KeyX", "KeyZ")
 
 
 def controls_for(space: Leaf, named: Sequence[ControlConfig], fps: float) -> Controls:
@@ -56,7 +54,9 @@ def _check(space: Leaf, named: Sequence[ControlConfig], count: int) -> None:
     if named and len(named) != count:
         raise InputError(f"people.controls names {len(named)} controls, but the action space {space} has {count}.")
     keys = [key for one in named for key in one.keys]
-    if taken := [key for key in keys if key in _CONSOLES_OWN.split() or keys.count(key) > 1]:
-        raise InputError(f"people.controls binds {taken[0]} twice, or it is one of the console's own: {_CONSOLES_OWN}.")
+    if taken := [key for key in keys if key in _CONSOLES_OWN or keys.count(key) > 1]:
+        raise InputError(
+            f"people.controls binds {taken[0]} twice, or it is one of the console's own: {', '.join(_CONSOLES_OWN)}."
+        )
     if not isinstance(space, Discrete) and any(len(one.keys) > 2 for one in named):
         raise InputError("In people.controls, a number takes two keys, to lower and to raise it, or one to raise it.")

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import math
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -55,6 +56,10 @@ class EnvSource:
         if not isinstance(env, gymnasium.Env):
             raise InputError(
                 f"The environment {self.name} gave a {type(env).__name__}, where one gymnasium.Env is needed."
+            )
+        if self.max_episode_steps is not None and self.max_episode_steps > (time_limit(env) or math.inf):
+            raise InputError(
+                f"{self.name} sets a time limit of {time_limit(env)}, which max_episode_steps cannot raise."
             )
         if self.max_episode_steps is not None and self.max_episode_steps != time_limit(env):
             return TimeLimit(env, self.max_episode_steps)

@@ -56,8 +56,8 @@ class Fleet:
     def observe(self, slots: Array) -> tuple[Columns, Array]:
         """Copies of the slots' observations, and each one's index in its episode."""
         observations = take(self._observations, slots)
-        for column in observations.values():
-            self._require_finite(slots, "an observation", column)
+        if fault := self._spaces.first_fault(observations):
+            raise self._fault(slots[fault[0]], f"gave {fault[1]}")
         return observations, self._steps[slots]
 
     def step(self, slots: Array, actions: Array) -> tuple[Array, Array, Array]:
@@ -75,7 +75,8 @@ class Fleet:
         except (Exception, SystemExit) as error:
             raise self._fault(slot, f"failed with {describe(error)}") from error
         table = np.array(outcomes)
-        self._require_finite(slots, "a reward", table[:, 0])
+        if not (finite := np.isfinite(table[:, 0])).all():
+            raise self._fault(slots[finite.argmin()], "gave a reward that is NaN or infinite")
         self._steps[slots] += 1
         return table[:, 0], table[:, 1] > 0, table[:, 2] > 0
 
@@ -97,11 +98,6 @@ class Fleet:
             if getattr(value, "shape", None) != shape and np.size(value) != math.prod(shape):
                 raise self._fault(slot, f"gave {name} of shape {np.shape(value)} where its space has {shape},")
             column[slot] = value
-
-    def _require_finite(self, slots: Array, what: str, values: Array) -> None:
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            row = np.argwhere(~np.isfinite(values))[0, 0]
-            raise self._fault(slots[row], f"gave {what} that is NaN or infinite")
 
     def _fault(self, slot: int, what: str) -> UserCodeError:
         return UserCodeError(f"The environment {self._source.name} {what} at step {self._steps[slot]}.")

@@ -16,6 +16,7 @@ MAX_SIDE = 960
 MAX_VALUES = 256
 
 _QUALITY = 80
+_MIN_PICTURE_SIDE = 32
 
 
 def jpeg(pixels: Any) -> bytes:
@@ -40,7 +41,9 @@ def moments(observations: Columns, steps: Array, images: Sequence[bytes]) -> Col
 def moment(spaces: Spaces, columns: Columns, row: int) -> Moment:
     """One row of `moments`. With no picture from the environment, an observation that is one stands in."""
     values = {name: column[row] for name, column in spaces.observations_in(columns).items()}
-    image = columns["image"][row].tobytes().rstrip(b"\0") or next(filter(None, map(jpeg, values.values())), b"")
+    # A small array is more likely a grid of codes than a picture.
+    pictures = (jpeg(value) for value in values.values() if min(value.shape[:2], default=0) >= _MIN_PICTURE_SIDE)
+    image = columns["image"][row].tobytes().rstrip(b"\0") or next(filter(None, pictures), b"")
     return Moment(
         step=columns["step"][row].item(),
         image=f"data:image/jpeg;base64,{base64.b64encode(image).decode()}" if image else None,

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -34,6 +34,8 @@ class Problem:
     fps: float
     camera: EnvSource | None = None
     """The recipe for environments that render, if `with_camera` has found one."""
+    no_camera: str | None = None
+    """Why it has not."""
 
     @classmethod
     def inspect(
@@ -53,16 +55,17 @@ class Problem:
 
     def with_camera(self) -> Self:
         """Find out whether the environment can give pictures here, by asking for one."""
+        causes = []
         for source in (self.env.rendering(), self.env):
-            with (
-                suppress(RondelError),
-                warnings.catch_warnings(action="ignore"),
-                closing(Fleet(source, self.spaces, 1)) as fleet,
-            ):
-                fleet.reset(0, seed=0)
-                if jpeg(fleet.render(0)):
-                    return replace(self, camera=source)
-        return self
+            try:
+                with warnings.catch_warnings(action="ignore"), closing(Fleet(source, self.spaces, 1)) as fleet:
+                    fleet.reset(0, seed=0)
+                    if jpeg(fleet.render(0)):
+                        return replace(self, camera=source)
+                causes.append("The environment's render() gives no RGB array.")
+            except RondelError as error:
+                causes.append(str(error))
+        return replace(self, no_camera=causes[0])
 
     def fleet(self, size: int, filmed: bool = False) -> Fleet:
         return Fleet(self.camera if filmed and self.camera else self.env, self.spaces, size)

@@ -137,6 +137,9 @@ def _implied(settings: Settings) -> Settings:
         mode = settings.get("people.mode", "takeover")
         implied["labels_per_round"] = 50 if mode == "queue" else 200
         implied["demonstration_labels"] = settings.get("labels_per_round", 400)
+        if isinstance(budget := settings.get("budget.labels"), int) and "labels_per_round" not in settings:
+            # A small budget must not all go on demonstrations.
+            implied["demonstration_labels"] = max(min(implied["demonstration_labels"], budget // 3), 1)
         if mode != "takeover":
             implied["selection.rule"] = _PEOPLES_RULE
             implied["selection.rate"] = 0.1 if mode == "queue" else 0.02

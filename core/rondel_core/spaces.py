@@ -70,6 +70,10 @@ class Spaces:
     def empty_observations(self, count: int) -> Columns:
         return {name: empty(leaf, count) for name, leaf in self.leaves.items()}
 
+    def rows_within(self, size: int, most: int) -> int:
+        """How many observations, from 1 to `most`, fit in `size` bytes."""
+        return min(max(size // self.observation_bytes, 1), most)
+
     def observations_in(self, columns: Columns) -> Columns:
         return {name: columns[name] for name in self.leaves}
 
@@ -86,6 +90,20 @@ class Spaces:
     def nest(self, values: Mapping[str, Any]) -> Any:
         """The inverse of `split`: values by column name, nested as the environment nests them."""
         return _nest(self.observation, (), values)
+
+    def first_fault(self, observations: Columns) -> tuple[int, str] | None:
+        """The first row that no policy could take, and what it holds. A Box's bounds are only advice."""
+        for name, column in observations.items():
+            leaf = self.leaves[name]
+            if isinstance(leaf, Discrete | MultiDiscrete):
+                good, fault = _among_choices(leaf, column), f"is outside {leaf}"
+            elif column.dtype.kind == "f":
+                good, fault = np.isfinite(column), "is NaN or infinite"
+            else:
+                continue
+            if not good.all():
+                return int(np.argwhere(~good)[0, 0]), f"an observation that {fault}"
+        return None
 
     def fit_actions(self, values: Any, count: int) -> Array:
         """`count` actions as a new `[count, *shape]` array in the action space, clipped to a Box's bounds.
@@ -104,13 +122,8 @@ class Spaces:
             got, expected = (actions.shape, shape) if actions.shape[:1] != (count,) else (actions.shape[1:], shape[1:])
             raise BadActionError(f"shape {got} where the action space {space} needs shape {expected}")
         actions = actions.reshape(shape)
-        if isinstance(space, Box):
-            # Also false for NaN, and for what the cast below would turn into infinity.
-            valid = np.abs(actions) <= _LARGEST_ACTION
-        else:
-            first, sizes = choices(space)
-            flat = actions.reshape(count, len(sizes))
-            valid = (flat >= first) & (flat < first + sizes) & (flat == np.floor(flat, dtype=np.float64))
+        # For a Box this is also false for NaN, and for what the cast to its type would turn into infinity.
+        valid = np.abs(actions) <= _LARGEST_ACTION if isinstance(space, Box) else _among_choices(space, actions)
         if not valid.all():
             row = int(np.argmin(valid.reshape(count, -1).all(axis=1)))
             raise BadActionError(f"{actions[row]}, which is not in the action space {space}", row)
@@ -166,6 +179,12 @@ def choices(leaf: Discrete | MultiDiscrete | MultiBinary) -> tuple[Array, Array]
         return np.zeros(size, np.int64), np.full(size, 2)
     sizes = leaf.n if isinstance(leaf, Discrete) else leaf.nvec
     return np.ravel(leaf.start).astype(np.int64), np.ravel(sizes).astype(np.int64)
+
+
+def _among_choices(leaf: Discrete | MultiDiscrete | MultiBinary, values: Array) -> Array:
+    first, sizes = choices(leaf)
+    flat = values.reshape(len(values), len(sizes))
+    return np.asarray((flat >= first) & (flat < first + sizes) & (flat == np.floor(flat, dtype=np.float64)))
 
 
 def _name(route: Route) -> str:

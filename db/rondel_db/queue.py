@@ -108,10 +108,15 @@ def renew(db: Database, run_id: str, lease: str, seconds: float) -> None:
             raise _lost()
 
 
-def skip(db: Database, run_id: str, lease: str) -> None:
+def skip(db: Database, run_id: str, lease: str, seconds: float = 0) -> None:
     """Withdraw the lease's queries. Their steps stay unlabeled, and the round asks about others."""
-    with locked(db, run_id) as (connection, _):
-        connection.execute(delete(queries).filter_by(run_id=run_id, lease=lease))
+    with locked(db, run_id) as (connection, run):
+        if entry := _held(connection, run_id, lease):
+            connection.execute(delete(queries).filter_by(id=entry.id))
+            if seconds:
+                rows = unpack(entry.data)["rows"]
+                none = Labels(entry.labeler, rows[:0], read_steps(connection, entry.block_id)["executed"][:0], seconds)
+                _add_labels(db, connection, none, run_id=run_id, block_id=entry.block_id, round=run.open_round)
 
 
 def submit(db: Database, run_id: str, lease: str, actions: Array, terms: Terms | None = None) -> int:

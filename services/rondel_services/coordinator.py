@@ -85,8 +85,10 @@ class Coordinator:
             with self._service.labeled.listening() as labeled:
                 now = self._standing()
                 short = self._config.quota(index) - now.labeled
-                lacking = min(short, now.labels_left) - now.waiting if more_to_ask else 0
-                if now.ending or not (more_to_ask or now.waiting):
+                # Nobody answers queries in a live round, though a resume in another mode can leave some.
+                coming = 0 if self._config.is_live(index) else now.waiting
+                lacking = min(short, now.labels_left) - coming if more_to_ask else 0
+                if now.ending or not (more_to_ask or coming):
                     return False
                 if now.due or short <= 0:
                     return True

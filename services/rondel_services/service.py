@@ -7,7 +7,7 @@ import asyncio
 import math
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
@@ -26,8 +26,8 @@ from rondel_services.line import Free, Line
 from rondel_services.stations import Stations
 
 T = TypeVar("T")
-Pictures: TypeAlias = Callable[[str, Columns], Awaitable[bytes]]
-"""From a run's id and an episode's steps so far, to a JPEG of the last one's state, or no bytes."""
+Pictures: TypeAlias = Callable[[str, int, Columns], Awaitable[bytes]]
+"""From a run's id, its seed and an episode's steps so far, to a JPEG of the last one's state, or no bytes."""
 
 MAX_WAIT_SECONDS = 30
 _ROOM_SECONDS = 5
@@ -54,13 +54,20 @@ class Served:
 
 
 class Service:
-    def __init__(self, db: Database, pictures: Pictures | None = None) -> None:
+    def __init__(
+        self, db: Database, pictures: Pictures | None = None, elsewhere: Mapping[str, Database] | None = None
+    ) -> None:
+        """`elsewhere` has runs, by id, that are served from databases of their own."""
         self.db = db
+        self._elsewhere = elsewhere or {}
         self.pictures = pictures
         self.queued = changes.Changes()
         self.labeled = changes.Changes()
         self._runs: dict[str, Served] = {}
         self._labeling_turn = asyncio.Semaphore(_LABELING_THREADS)
+
+    def db_of(self, run_id: str) -> Database:
+        return self._elsewhere.get(run_id, self.db)
 
     async def submit_steps(self, run_id: str, block: StepBlock) -> bool:
         """Returns whether the worker should go on collecting."""
@@ -71,7 +78,9 @@ class Service:
             # Nobody empties the queue of a round that has stopped, so the last blocks are let in over its limit.
             proceed = (await self._standing(served)).collecting
             try:
-                await asyncio.to_thread(queue.add_steps, self.db, run_id, block, limit if proceed else math.inf)
+                await asyncio.to_thread(
+                    queue.add_steps, self.db_of(run_id), run_id, block, limit if proceed else math.inf
+                )
             except BusyError:
                 return None
             return proceed
@@ -121,9 +130,9 @@ class Service:
         await self._in_turn(queue.renew, run_id, lease, 0)
         self.queued.announce()
 
-    async def skip(self, run_id: str, lease: str) -> None:
-        await self._leased(run_id, lease)
-        await self._in_turn(queue.skip, run_id, lease)
+    async def skip(self, run_id: str, lease: str, seconds: float = 0) -> None:
+        longest = (await self._leased(run_id, lease)).run.config.labeling.lease_seconds
+        await self._in_turn(queue.skip, run_id, lease, min(seconds, longest))
         self.labeled.announce()
 
     async def submit_labels(self, run_id: str, lease: str, actions: Array, seconds: float = 0) -> int:
@@ -149,9 +158,9 @@ class Service:
         self, run_id: str, round_index: int, retractions: Sequence[int] = ()
     ) -> AsyncIterator[Columns]:
         spaces = (await self.served(run_id)).spaces
-        if not 0 <= round_index < (await asyncio.to_thread(runs.get, self.db, run_id)).open_round:
+        if not 0 <= round_index < (await asyncio.to_thread(runs.get, self.db_of(run_id), run_id)).open_round:
             raise ConflictError(f"Round {round_index} is not sealed, so its labels may still change.")
-        blocks = dataset.labeled_steps(self.db, run_id, round_index, retractions)
+        blocks = dataset.labeled_steps(self.db_of(run_id), run_id, round_index, retractions)
         while (block := await asyncio.to_thread(next, blocks, None)) is not None:
             yield _pick(spaces, block, "episode", "actions")
 
@@ -159,24 +168,25 @@ class Service:
         await self.served(run_id)
         if not 0 <= progress <= 1:
             raise InputError(f"Progress must be from 0 to 1, but is {progress}.")
-        await asyncio.to_thread(runs.set_progress, self.db, run_id, progress)
+        await asyncio.to_thread(runs.set_progress, self.db_of(run_id), run_id, progress)
 
     async def put_checkpoint(self, run_id: str, checkpoint: Checkpoint) -> None:
         await self.served(run_id)
         if not (math.isfinite(checkpoint.loss) and 0 <= checkpoint.novel_fraction <= 1):
             raise InputError("A checkpoint needs a finite loss, and a novel fraction from 0 to 1.")
-        await asyncio.to_thread(rounds.put_checkpoint, self.db, run_id, checkpoint)
+        await asyncio.to_thread(rounds.put_checkpoint, self.db_of(run_id), run_id, checkpoint)
 
     async def get_checkpoint(self, run_id: str, round_index: int) -> bytes:
         await self.served(run_id)
-        return await asyncio.to_thread(rounds.get_checkpoint, self.db, run_id, round_index)
+        return await asyncio.to_thread(rounds.get_checkpoint, self.db_of(run_id), run_id, round_index)
 
     async def list_runs(self) -> list[RunStatus]:
-        return await asyncio.to_thread(reports.all_statuses, self.db)
+        own = await asyncio.to_thread(reports.all_statuses, self.db)
+        return own + [await self.status(run_id) for run_id in self._elsewhere if run_id not in {run.id for run in own}]
 
     async def status(self, run_id: str) -> RunStatus:
         await self.served(run_id)
-        return await asyncio.to_thread(reports.status, self.db, run_id)
+        return await asyncio.to_thread(reports.status, self.db_of(run_id), run_id)
 
     async def watch(self, run_id: str) -> AsyncIterator[RunStatus]:
         """The status now and whenever it differs, until the run stops."""
@@ -190,7 +200,7 @@ class Service:
     async def control(self, run_id: str, command: Command) -> RunStatus:
         if not (status := await self.status(run_id)).state.live:
             raise ConflictError(f"The run is {status.state}. `rondel resume` starts it again.")
-        await asyncio.to_thread(control.command, self.db, run_id, command)
+        await asyncio.to_thread(control.command, self.db_of(run_id), run_id, command)
         served = await self.served(run_id)
         if not (await self._standing(served, fresh=True)).collecting:
             served.stations.shut()
@@ -203,7 +213,7 @@ class Service:
         served = await self.served(run_id)
         steps = served.replayed
         if up_to is None or steps is None or steps["episode"][0] != episode or length(steps) <= up_to:
-            steps = served.replayed = await asyncio.to_thread(episodes.read, self.db, run_id, episode)
+            steps = served.replayed = await asyncio.to_thread(episodes.read, self.db_of(run_id), run_id, episode)
         return steps
 
     async def served(self, run_id: str) -> Served:
@@ -211,7 +221,7 @@ class Service:
         if run_id not in self._runs:
             if not run_id.isprintable():
                 raise runs.no_such_run(ascii(run_id))
-            run = await asyncio.to_thread(runs.get, self.db, run_id)
+            run = await asyncio.to_thread(runs.get, self.db_of(run_id), run_id)
             line = Line(partial(self._claimable, run_id), self.queued)
             self._runs.setdefault(run_id, Served(run, Spaces.from_json(run.spaces), line))
         return self._runs[run_id]
@@ -220,14 +230,14 @@ class Service:
         validation.check_lease(lease)
         return await self.served(run_id)
 
-    async def _in_turn(self, operation: Callable[..., T], *arguments: Any) -> T:
+    async def _in_turn(self, operation: Callable[..., T], run_id: str, *arguments: Any) -> T:
         """Labelers' writes go one by one anyway. Queueing them here leaves threads free for status and workers."""
         async with self._labeling_turn:
-            return await asyncio.to_thread(operation, self.db, *arguments)
+            return await asyncio.to_thread(operation, self.db_of(run_id), run_id, *arguments)
 
     async def _claimable(self, run_id: str) -> Free:
         collecting = (await self._standing(self._runs[run_id])).collecting
-        return await asyncio.to_thread(queue.unheld, self.db, run_id) if collecting else {}
+        return await asyncio.to_thread(queue.unheld, self.db_of(run_id), run_id) if collecting else {}
 
     async def _standing(self, served: Served, fresh: bool = False) -> Standing:
         """A crowd of callers shares one read. A yes may be a moment old, but a no would end a worker's new order."""
@@ -236,7 +246,9 @@ class Service:
             allowed_age = _STANDING_SECONDS if served.standing and served.standing.collecting and not fresh else 0
             if served.standing is None or served.looked_at <= asked_at - allowed_age:
                 began, run = time.monotonic(), served.run
-                served.standing = await asyncio.to_thread(control.standing, self.db, run.id, run.config.budget)
+                served.standing = await asyncio.to_thread(
+                    control.standing, self.db_of(run.id), run.id, run.config.budget
+                )
                 served.looked_at = began
             return served.standing
 

@@ -1,6 +1,7 @@
 """What each command shows and writes, and the Python functions behind them."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import rondel
 from rondel.view import View
 from rondel_core.status import State
 from tests import toys
-from tests.app.harness import HANG_SECONDS, TOYS, resets_in, tiny_flags, tiny_run, wait_for
+from tests.app.harness import HANG_SECONDS, TOYS, output, resets_in, started, tiny_flags, tiny_run, wait_for
 
 
 def round_lines(text):
@@ -144,3 +145,12 @@ def test_using_a_policy_imports_neither_ray_nor_grpc_nor_sqlalchemy(finished):
     script = "import sys, rondel; rondel.load_policy(sys.argv[1]).predict([0, 0, 0]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script, finished], text=True, timeout=HANG_SECONDS)
     assert {"torch", "ray", "grpc", "sqlalchemy"} & set(modules.split()) == {"torch"}
+
+
+def test_a_folder_of_runs_is_served_as_one_list(tmp_path):
+    for name, rounds in (("first", 1), ("second", 2)):
+        tiny_run(out=f"runs/{name}", rounds=rounds)
+    with started("serve", "runs") as process:
+        wait_for(lambda: "Ctrl-C" in output(), process)
+        link = re.search(r"http://\S+", output())[0]
+        assert [len(rondel.status(link, run=name).rounds) for name in ("first", "second")] == [1, 2]

@@ -176,7 +176,9 @@ def test_a_run_ends_when_every_state_has_been_asked_about():
         ({"beta": 0.5}, "beta is 0 or 1"),
         ({"people.mode": "gate", "selection.rule": "all"}, "needs a selection.rule"),
         ({"people.controls": [{"name": "a"}, {"name": "b"}]}, "names 2 controls"),
-        ({"people.controls": [{"name": "a", "keys": ["Space"]}]}, "binds Space"),
+        ({"people.controls": [{"name": "a", "keys": ["KeyP"]}]}, "binds KeyP"),
+        ({"people.controls": [{"name": "a", "keys": ["Left"]}]}, "Arrow.*but is 'Left'"),
+        ({"target_score": 0.9}, "needs a scripted expert"),
     ],
 )
 def test_settings_that_people_cannot_work_with_are_refused(changes, message):

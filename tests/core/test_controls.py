@@ -62,7 +62,7 @@ def test_a_replay_that_does_not_match_gives_no_picture():
 
 
 def test_with_no_picture_an_image_observation_stands_in_or_else_the_values():
-    for space, has_image in ((toys.Mixed.observation_space, True), (toys.Echo.observation_space, False)):
+    for space, has_image in ((Box(0, 255, (40, 40, 3), np.uint8), True), (toys.Mixed.observation_space, False)):
         spaces = Spaces(space, Discrete(2))
         shown = moment(spaces, moments(spaces.empty_observations(1), np.array([4]), [b""]), 0)
         assert (shown.step, bool(shown.image), shown.values.keys()) == (4, has_image, spaces.leaves.keys())

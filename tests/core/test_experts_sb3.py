@@ -233,9 +233,7 @@ def test_a_statistics_file_runs_no_code(checkpoint: Path) -> None:
         ({TIME_FEATURE: {"test_mode": True}}, 40, np.ones(32)),
     ],
 )
-def test_the_time_feature_comes_before_normalising(
-    tmp_path: Path, wrapper: Any, limit: int | None, left: Any
-) -> None:
+def test_the_time_feature_comes_before_normalising(tmp_path: Path, wrapper: Any, limit: int | None, left: Any) -> None:
     env = normalized(Box(-5, 5, (4,)))
     model = make("PPO", env)
     write_config(tmp_path / "Env-v0", env_wrapper=wrapper, normalize=True)

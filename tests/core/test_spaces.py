@@ -112,6 +112,12 @@ def test_values_that_are_no_actions_are_refused_with_their_row(space, values, ro
     assert caught.value.row == row
 
 
+def test_a_countable_observation_outside_its_space_is_found():
+    spaces = Spaces(MultiDiscrete([3, 3]), VECTOR)
+    assert spaces.first_fault({"observations": np.array([[0, 2], [2, 0]])}) is None
+    assert spaces.first_fault({"observations": np.array([[0, 2], [3, 0]])})[0] == 1
+
+
 @given(LEAVES)
 def test_noise_changes_actions_but_keeps_them_in_the_space(space):
     space.seed(0)

@@ -7,6 +7,10 @@ from rondel_core.columns import Array, Columns, concatenate
 from rondel_core.records import CollectOrder, Labels, StepBlock
 from rondel_workers.assignment import Assignment
 
+_BLOCK_STEPS = 4096
+_BLOCK_STEPS_PER_ENV = 512
+_BLOCK_BYTES = 8 << 20
+
 
 class Episodes:
     """Every step taken here is kept until `cut` hands it over in a block."""
@@ -19,6 +23,9 @@ class Episodes:
         """Of each slot's episode so far."""
         self.pending = 0
         """Steps since the last cut."""
+        per_env = _BLOCK_STEPS_PER_ENV * self.fleet.size
+        self.block_steps = assignment.problem.spaces.rows_within(_BLOCK_BYTES, min(_BLOCK_STEPS, per_env))
+        """The most that a block should hold."""
         self._ids = np.zeros(self.fleet.size, np.int64)
         self._taken: list[Columns] = []
         self._attempt: int | None = None

@@ -1,6 +1,8 @@
 """The expert worker: it answers queued states, through the same calls as any other labeler."""
 
+import math
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -11,6 +13,7 @@ from rondel_proto.client import Client
 from rondel_workers.assignment import Assignment
 
 _WAIT_SECONDS = 10
+_CLAIM_SECONDS = 2
 _RENEWALS_PER_LEASE = 3
 
 
@@ -19,6 +22,8 @@ class ExpertWorker:
         self._run_id, self._limit = assignment.run_id, assignment.config.claim_size
         self._spaces = assignment.problem.spaces
         self._expert = assignment.problem.load_expert()
+        # A function of one observation can be very slow, so its claims are sized by how long they take.
+        self._size = 1 if self._expert.one_by_one else self._limit
         self._client = Client(assignment.endpoint)
 
     def serve(self) -> None:
@@ -28,11 +33,14 @@ class ExpertWorker:
 
     def answer(self, wait: float = 0) -> bool:
         """Answer one claim. False if no query came within `wait` seconds."""
-        claim = self._client.claim(self._run_id, SCRIPTED_LABELER, self._limit, wait)
+        claim = self._client.claim(self._run_id, SCRIPTED_LABELER, self._size, wait)
         if claim is None:
             return False
+        began = time.perf_counter()
         with self._renewing(claim):
             actions = self._expert.act(self._spaces.observations_in(claim.queries), claim.queries["step"])
+        if self._expert.one_by_one:
+            self._size = min(math.ceil(len(actions) * _CLAIM_SECONDS / (time.perf_counter() - began)), self._limit)
         # If the queries have gone to another labeler, they are no longer this one's to answer.
         with suppress(ConflictError):
             self._client.submit_labels(self._run_id, claim.lease, actions)

@@ -73,7 +73,8 @@ class LiveCollection:
             answers, proceed = self.exchange(Offer(self.order, tuple(waiting), self._joined(new), running))
             for answer in answers:
                 self._apply(waiting[answer.frame], answer)
-            if self.episodes.pending and (not proceed or time.monotonic() - saved > _SAVE_SECONDS):
+            full = self.episodes.pending >= self.episodes.block_steps
+            if self.episodes.pending and (full or not proceed or time.monotonic() - saved > _SAVE_SECONDS):
                 yield self._cut()
                 saved = time.monotonic()
 
@@ -81,7 +82,7 @@ class LiveCollection:
         """The station's next frame and its picture, unless the learner is driving on alone."""
         continues, priority = True, 0.0
         if self.gate:
-            for _ in range(_STEPS_BETWEEN_OFFERS):
+            for _ in range(min(self.episodes.block_steps // len(self._stations), _STEPS_BETWEEN_OFFERS) or 1):
                 picked, scores = self.gate.pick(station.seen, record=not station.attended)
                 if station.attended and (station.steps < self.min_steps or picked[0]):
                     break

@@ -1,5 +1,7 @@
 """The rollout worker: it steps environments, for collection and for evaluation."""
 
+import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -12,7 +14,7 @@ from rondel_core.fleet import Act, play, random_actor
 from rondel_core.people import SCRIPTED_LABELER
 from rondel_core.policies import checkpoint
 from rondel_core.policies.player import Player
-from rondel_core.records import NO_POLICY, CollectOrder, Contestant, Labels, StepBlock, empty_steps
+from rondel_core.records import NO_POLICY, CollectOrder, Contestant, Labels, StepBlock
 from rondel_core.selection import Selector, remembered
 from rondel_core.spaces import empty
 from rondel_proto.client import Client
@@ -21,10 +23,7 @@ from rondel_workers.episodes import Episodes
 from rondel_workers.filming import Film
 from rondel_workers.live import LiveCollection
 
-# A block is cut by count and never by the clock, so that a seed repeats.
-_BLOCK_STEPS = 4096
-_BLOCK_STEPS_PER_ENV = 512
-_BLOCK_BYTES = 8 << 20
+_BLOCK_SECONDS = 2
 _BLOCK_CLIPS = 4
 _PATIENCE = 200
 """A worker gives up after this many times the usual steps between two queries have passed without one."""
@@ -82,15 +81,17 @@ class RolloutWorker:
         rule = Mixing(self._spaces, order.beta, self._config.noise, rng)
         learner = None if order.policy_version == NO_POLICY else self._learner(order.policy_version)
         selector = self._selector_for(order, rng) if order.labels else None
-        step_bytes = sum(column.nbytes for column in empty_steps(self._spaces, 1).values())
-        most = max(min(_BLOCK_STEPS, _BLOCK_STEPS_PER_ENV * len(self._turns), _BLOCK_BYTES // step_bytes), 1)
+        width = min(len(self._turns), self._episodes.block_steps)
+        # The clock may cut a block only where that cannot change a label, so that a seed still repeats.
+        timed = order.beta == 1 or self._film or (self._expert and self._expert.one_by_one)
         lacking, patience = order.labels, _PATIENCE / self._config.selection.rate
         unasked = 0
         while lacking and unasked < patience:
             drove, asked, labels = [], [], []
             clips: list[Columns] = []
-            while lacking and unasked < patience and self._episodes.pending < most and len(clips) < _BLOCK_CLIPS:
-                slots = self._take_turns(min(lacking, most - self._episodes.pending))
+            due = time.monotonic() + (_BLOCK_SECONDS if timed else math.inf)
+            while lacking and unasked < patience and len(clips) < _BLOCK_CLIPS and self._has_room(width, due):
+                slots = self._take_turns(min(lacking, width))
                 seen = self._episodes.observe(slots)
                 observations, steps = self._spaces.observations_in(seen), seen["step"]
                 proposal = learner.act(observations, steps) if learner else empty(self._spaces.action, len(slots))
@@ -114,6 +115,10 @@ class RolloutWorker:
             actions = np.concatenate(labels) if labels else empty(self._spaces.action, 0)
             live = Labels(SCRIPTED_LABELER, np.flatnonzero(np.concatenate(drove)), actions)
             yield self._episodes.cut(order, (live,), np.flatnonzero(np.concatenate(asked)), tuple(clips))
+
+    def _has_room(self, width: int, due: float) -> bool:
+        pending = self._episodes.pending
+        return not pending or (pending + width <= self._episodes.block_steps and time.monotonic() < due)
 
     def _take_turns(self, most: int) -> Array:
         """The slots to step next. Those that a short step leaves out go first in the one after."""

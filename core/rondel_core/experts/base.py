@@ -24,6 +24,8 @@ class Expert:
     name: str
     spaces: Spaces
     decide: Decide
+    one_by_one: bool = False
+    """If so, how rows are grouped cannot change a label. A network's rounding depends on its batch."""
 
     def act(self, observations: Columns, step: Array) -> Array:
         """A new `[rows, *action_shape]` array of valid actions. The arguments are left as they are.

@@ -9,6 +9,7 @@ from typing import Any
 
 from rondel_core import references
 from rondel_core.errors import InputError, missing_extra
+from rondel_core.experts import is_batched
 from rondel_core.experts.base import Expert
 from rondel_core.experts.functions import from_function
 from rondel_core.spaces import Spaces
@@ -48,7 +49,7 @@ def _function_expert(name: str, function: Any, spaces: Spaces) -> Expert:
         )
     if inspect.isclass(inspect.unwrap(function)):
         raise InputError(f"The expert '{name}' is a class. Make an instance, and give that or the method that acts.")
-    return Expert(name, spaces, from_function(function, spaces))
+    return Expert(name, spaces, from_function(function, spaces), one_by_one=not is_batched(function))
 
 
 def _name_of(function: Any) -> str:

@@ -48,8 +48,8 @@ class Player:
                 raise InputError(
                     f"The policy takes {name} of shape {shape}, or a batch of them, but got {value.shape}."
                 )
-            if not np.isfinite(value).all():
-                raise InputError(f"The {name} hold a value that is NaN or infinite.")
         columns = values if batch else {name: value[None] for name, value in values.items()}
+        if fault := spaces.first_fault(columns):
+            raise InputError(f"The policy was given {fault[1]}.")
         actions = self.act(columns, np.zeros(batch or 1, np.int64), deterministic)
         return (actions if batch else actions[0]), state

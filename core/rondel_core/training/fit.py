@@ -16,6 +16,7 @@ from rondel_core.policies.encoders import Tensors
 
 _WARM_UP_STEPS = 20
 _CALIBRATION_ROWS = 8192
+_CALIBRATION_BYTES = 16 << 20
 _ADAMW: dict[str, Any] = {
     "beta1": 0.9,
     "beta2": 0.99,
@@ -39,7 +40,8 @@ def fit(
     total = length(aggregate)
     policy.train()
     # Anew in every round, since the learner reaches states whose scale round 0 never showed.
-    policy.calibrate(*_batch(policy, aggregate, rng.choice(total, min(total, _CALIBRATION_ROWS), replace=False)))
+    sample = min(total, policy.spaces.rows_within(_CALIBRATION_BYTES, _CALIBRATION_ROWS))
+    policy.calibrate(*_batch(policy, aggregate, rng.choice(total, sample, replace=False)))
     weights: list[torch.Tensor] = list(policy.parameters())
     means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
     counts = [torch.zeros(()) for _ in weights]

@@ -39,13 +39,13 @@ async def retract(
 ) -> Retraction:
     """If a policy has learned from any of the labels, the next one is trained from scratch."""
     await service.served(run_id)
-    return await asyncio.to_thread(retractions.retract, service.db, run_id, body, person.name)
+    return await asyncio.to_thread(retractions.retract, service.db_of(run_id), run_id, body, person.name)
 
 
 @router.post("/runs/{run_id}/retractions/{retraction_id}/restore")
 async def restore(service: TheService, run_id: str, retraction_id: int) -> Retraction:
     await service.served(run_id)
-    return await asyncio.to_thread(retractions.restore, service.db, run_id, retraction_id)
+    return await asyncio.to_thread(retractions.restore, service.db_of(run_id), run_id, retraction_id)
 
 
 @router.get("/labelers")

@@ -27,9 +27,12 @@ class ClaimRequest(NewLease):
     wait: float = Field(0, description="How long to wait for a query, up to 30 seconds.")
 
 
-class LabelRequest(Request):
-    action: list[float]
+class Effort(Request):
     seconds: float = Field(0, ge=0, description="How long the person looked at the query.")
+
+
+class LabelRequest(Effort):
+    action: list[float]
 
 
 @router.post("/claim")
@@ -58,9 +61,9 @@ async def undo(service: TheService, person: Labeler, run_id: str, lease: str, bo
 
 
 @router.post("/leases/{lease}/skip")
-async def skip(service: TheService, run_id: str, lease: str) -> None:
+async def skip(service: TheService, run_id: str, lease: str, body: Effort | None = None) -> None:
     """Leave the step unlabeled. The round asks about another."""
-    await service.skip(run_id, lease)
+    await service.skip(run_id, lease, body.seconds if body else 0)
 
 
 @router.post("/leases/{lease}/renew")

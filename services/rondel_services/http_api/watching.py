@@ -54,7 +54,7 @@ async def get_metrics(service: TheService) -> Response:
 async def get_activity(service: TheService, run_id: str) -> Activity:
     """What each rollout worker and each labeler has done."""
     await service.served(run_id)
-    return await asyncio.to_thread(activity.of_run, service.db, run_id)
+    return await asyncio.to_thread(activity.of_run, service.db_of(run_id), run_id)
 
 
 @router.get("/api/runs/{run_id}/controls")
@@ -66,7 +66,7 @@ async def get_controls(service: TheService, run_id: str) -> Controls:
 @router.get("/api/runs/{run_id}/retractions")
 async def list_retractions(service: TheService, run_id: str) -> list[Retraction]:
     await service.served(run_id)
-    return await asyncio.to_thread(retractions.listed, service.db, run_id)
+    return await asyncio.to_thread(retractions.listed, service.db_of(run_id), run_id)
 
 
 @router.get("/api/runs/{run_id}/episodes")
@@ -75,7 +75,7 @@ async def list_episodes(
 ) -> list[EpisodeSummary]:
     """The first 500 episodes that have steps in a round."""
     await service.served(run_id)
-    return await asyncio.to_thread(episodes.in_round, service.db, run_id, round)
+    return await asyncio.to_thread(episodes.in_round, service.db_of(run_id), run_id, round)
 
 
 @router.get("/api/runs/{run_id}/episodes/{episode}")
@@ -97,10 +97,11 @@ async def get_episode(service: TheService, run_id: str, episode: Index) -> Episo
 @router.get("/api/runs/{run_id}/episodes/{episode}/steps/{step}")
 async def get_step(service: TheService, run_id: str, episode: Index, step: Index) -> Moment:
     """The picture is rendered now, by playing the episode again. That is quickest in increasing order."""
-    spaces, steps = (await service.served(run_id)).spaces, await service.episode(run_id, episode, up_to=step)
+    served, steps = await service.served(run_id), await service.episode(run_id, episode, up_to=step)
     if step >= length(steps):
         raise NotFoundError(f"Episode {episode} has {length(steps)} steps, so there is no step {step}.")
-    image = await service.pictures(run_id, take(steps, slice(step + 1))) if service.pictures else b""
+    spaces, seed = served.spaces, served.run.config.seed
+    image = await service.pictures(run_id, seed, take(steps, slice(step + 1))) if service.pictures else b""
     row: Columns = take(steps, slice(step, step + 1))
     return frames.moment(spaces, frames.moments(spaces.observations_in(row), row["step"], [image]), 0)
 

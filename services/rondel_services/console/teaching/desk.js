@@ -74,7 +74,7 @@ export class Desk {
 
   skip() {
     const query = this.#take();
-    if (query) this.#tell(query.lease, "skip");
+    if (query) this.#tell(query.lease, "skip", { seconds: query.seconds });
   }
 
   /** Retracts the latest answer, and puts its query back on screen. */
@@ -101,8 +101,8 @@ export class Desk {
   }
 
   /** For calls whose loss costs nothing, since a lease expires anyway. */
-  #tell(lease, verb) {
-    post(this.#path(lease, verb)).catch(() => {});
+  #tell(lease, verb, body) {
+    post(this.#path(lease, verb), body).catch(() => {});
   }
 
   /** Every change goes through here, so that time is charged to the query that was being looked at. */
