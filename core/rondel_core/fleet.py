@@ -64,21 +64,27 @@ class Fleet:
         """Rewards, terminated and truncated. A slot whose episode ended must be reset before its next step."""
         # A copy, because environments may change the action in place.
         given = actions.tolist() if isinstance(self._spaces.action, Discrete) else actions.copy()
-        outcomes, slot = [], 0
+        outcomes: list[float] = []
+        envs, slot = self._envs, 0
+        # This loop is all that Rondel adds to each step, so a plain array of the right shape takes a short cut.
+        _, column, route, shape = self._parts[0]
         try:
             for slot, action in zip(slots.tolist(), given, strict=True):
-                observation, reward, terminated, truncated, _ = self._envs[slot].step(action)
-                outcomes.append((_number(reward), bool(terminated), bool(truncated)))
-                self._keep(slot, observation)
+                observation, reward, terminated, truncated, _ = envs[slot].step(action)
+                outcomes += reward if isinstance(reward, float) else _number(reward), not terminated, not truncated
+                if not route and type(observation) is np.ndarray and observation.shape == shape:
+                    column[slot] = observation
+                else:
+                    self._keep(slot, observation)
         except UserCodeError:
             raise
         except (Exception, SystemExit) as error:
             raise self._fault(slot, f"failed with {describe(error)}") from error
-        table = np.array(outcomes)
+        table = np.array(outcomes).reshape(-1, 3)
         if not (finite := np.isfinite(table[:, 0])).all():
             raise self._fault(slots[finite.argmin()], "gave a reward that is NaN or infinite")
         self._steps[slots] += 1
-        return table[:, 0], table[:, 1] > 0, table[:, 2] > 0
+        return table[:, 0], table[:, 1] == 0, table[:, 2] == 0
 
     def render(self, slot: int) -> Any:
         with blaming(f"Rendering the environment {self._source.name}"):
@@ -105,7 +111,7 @@ class Fleet:
 
 def _number(reward: Any) -> float:
     """Some environments pay an array of one value."""
-    return reward if isinstance(reward, float) else float(np.asarray(reward).item())
+    return float(np.asarray(reward).item())
 
 
 def play(fleet: Fleet, act: Act, seeds: Sequence[int]) -> list[float]:

@@ -7,7 +7,7 @@ from rondel_core.columns import Array, Columns, concatenate
 from rondel_core.records import CollectOrder, Labels, StepBlock
 from rondel_workers.assignment import Assignment
 
-_BLOCK_STEPS = 4096
+_BLOCK_STEPS = 8192
 _BLOCK_STEPS_PER_ENV = 512
 _BLOCK_BYTES = 8 << 20
 

@@ -6,12 +6,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import numpy as np
+
+from rondel_core.columns import length, take
 from rondel_core.errors import ConflictError, RondelError
 from rondel_core.people import SCRIPTED_LABELER
 from rondel_core.records import Claim
 from rondel_proto.client import Client
 from rondel_workers.assignment import Assignment
 
+# A network is quickest on a batch whose layers fit the processor's cache.
+_BATCH = 512
 _WAIT_SECONDS = 10
 _CLAIM_SECONDS = 2
 _RENEWALS_PER_LEASE = 3
@@ -20,7 +25,6 @@ _RENEWALS_PER_LEASE = 3
 class ExpertWorker:
     def __init__(self, assignment: Assignment) -> None:
         self._run_id, self._limit = assignment.run_id, assignment.config.claim_size
-        self._spaces = assignment.problem.spaces
         self._expert = assignment.problem.load_expert()
         # A function of one observation can be very slow, so its claims are sized by how long they take.
         self._size = 1 if self._expert.one_by_one else self._limit
@@ -38,7 +42,9 @@ class ExpertWorker:
             return False
         began = time.perf_counter()
         with self._renewing(claim):
-            actions = self._expert.act(self._spaces.observations_in(claim.queries), claim.queries["step"])
+            starts = range(0, length(claim.queries), _BATCH)
+            batches = (take(claim.queries, slice(start, start + _BATCH)) for start in starts)
+            actions = np.concatenate([self._expert.act(batch, batch["step"]) for batch in batches])
         if self._expert.one_by_one:
             self._size = min(math.ceil(len(actions) * _CLAIM_SECONDS / (time.perf_counter() - began)), self._limit)
         # If the queries have gone to another labeler, they are no longer this one's to answer.
