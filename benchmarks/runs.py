@@ -44,9 +44,6 @@ class Run:
                     break
         return {"reached": score >= PASS_MARK, "seconds": seconds, "labels": labels, "curve": curve}
 
-    def evaluate(self, episodes: int) -> dict[str, Any]:
-        return json.loads(run([*RONDEL, "evaluate", self.folder, "--episodes", episodes, "--json"]))
-
     def _policy(self, index: int) -> Act:
         policy = rondel.load_policy(self.folder, round=index)
         return lambda observations: policy.predict(observations)[0]

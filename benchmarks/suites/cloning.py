@@ -16,7 +16,7 @@ def measure(bench: Bench) -> Iterator[Trial]:
         case = {"task": task.name, "seed": seed}
         run = bench.default_run(task, seed)
         yield case | {"method": "dagger", "status": run.status} | run.first_pass
-        run = run_rondel(task, seed, bench.scratch, "--beta 1 --rounds 60 --target-score 0.99")
+        run = run_rondel(task, seed, bench.scratch, "--beta 1 --rounds 40 --target-score 0.99")
         yield case | {"method": "cloning", "status": run.status} | run.first_pass
 
 
