@@ -122,6 +122,10 @@ class Painted(Echo):
         return np.full((16, 16, 3), 20 * self.now, np.uint8) if self.render_mode else None
 
 
+class Slow(Echo):
+    metadata = {"render_fps": 1}  # noqa: RUF012
+
+
 class Wordy(Echo):
     observation_space = Text(5)
 

@@ -15,9 +15,8 @@ from rondel_core.tasks.racetrack import expert
 
 Frame: TypeAlias = dict[str, Any]
 
-WATCHING_SPEED = 1.0
-DRIVING_SPEED = 0.5
-"""Multiples of real time, both among the console's. It goes into slow motion whenever it has control."""
+SPEED = 0.75
+"""The console's default, as a multiple of real time."""
 REACTION_SECONDS = 0.25
 NOISE = 0.1
 """The deviation of each number of each action, whose range is -1 to 1."""
@@ -59,9 +58,6 @@ class SimulatedDriver:
         """When it has first taken in a frame since it last looked away."""
         return self._sights[0].at + REACTION_SECONDS
 
-    def speed(self, now: float) -> float:
-        return DRIVING_SPEED if now <= self._drives_until or self._sights[0].disliked else WATCHING_SPEED
-
     def answer(self, now: float) -> list[float] | None:
         """An action, or None to leave the step to the learner. `now` must be `ready_at` or later."""
         while len(self._sights) > 1 and self._sights[1].at <= now - REACTION_SECONDS:
@@ -100,7 +96,7 @@ def teach(run: Served, driver: SimulatedDriver, limit_seconds: float) -> float:
             shown = time.monotonic()
             began = min(began, shown)
             driver.see(message, shown)
-            due = max(answered + 1 / (fps * driver.speed(shown)), driver.ready_at)
+            due = max(answered + 1 / (fps * SPEED), driver.ready_at)
             time.sleep(max(due - time.monotonic(), 0))
             answered = time.monotonic()
             socket.send(json.dumps({"frame": message["id"], "action": driver.answer(answered)}))

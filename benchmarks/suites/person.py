@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks.bench import Bench
-from benchmarks.people.driver import DRIVING_SPEED, WATCHING_SPEED, SimulatedDriver, teach
+from benchmarks.people.driver import SPEED, SimulatedDriver, teach
 from benchmarks.people.served import POLL_SECONDS, Served, racetrack_for_people
 from benchmarks.tables import Trial, table, verdict
 from benchmarks.tasks import RACETRACK
@@ -33,7 +33,7 @@ def _finish(run: Served) -> dict[str, Any]:
 
 def report(trials: list[Trial]) -> str:
     header = ["Seed", "Rounds", "Labels", "At the controls", "Wall time", "Score", "On fresh seeds", "Target", ""]
-    title = f"A simulated person teaches racetrack, watching at {WATCHING_SPEED:g}x and driving at {DRIVING_SPEED:g}x"
+    title = f"A simulated person teaches racetrack, at {SPEED:g}x real time"
     return table(title, header, [_row(one) for one in trials])
 
 

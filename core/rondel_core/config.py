@@ -121,6 +121,8 @@ class PeopleConfig(Section):
     """After round 0, people step in when they choose, come when the learner calls, or label afterwards."""
     controls: tuple[ControlConfig, ...] = ()
     """Names and keys, in the order of the action's values or numbers."""
+    reaction_seconds: float = Field(0.25, ge=0, le=2)
+    """The learner is taught a driven action for what was on screen this long before, or it would copy the lag."""
     min_steps: int = Field(20, ge=1, le=100_000)
     """Under `gate`, the fewest steps that a person is asked to drive after a call."""
     overlap: float = Field(0.1, ge=0, le=1)

@@ -49,6 +49,8 @@ class Labels:
     actions: Array
     seconds: float = 0
     """A person's time, watching included, so there may be time and no rows."""
+    cues: Columns | None = None
+    """For a person driving: the observation that was on screen one reaction time before each action."""
 
 
 @dataclass(frozen=True)

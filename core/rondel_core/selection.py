@@ -10,8 +10,10 @@ from rondel_core.columns import Array, Columns, concatenate, length, take
 from rondel_core.config import SelectionConfig
 from rondel_core.policies.base import Policy, windows
 from rondel_core.policies.ensemble import Ensemble
+from rondel_core.spaces import Spaces
 
 _MEMORY = 8192
+_MEMORY_BYTES = 32 << 20
 _WINDOW = 1000
 _ROUNDING = 1e-5
 _SLACK = 4
@@ -42,7 +44,7 @@ class Selector:
         Without `record`, the scores are held against the threshold and do not move it.
         """
         features = self._features(observations)
-        gaps = _gaps(features, self._known)
+        gaps = self._gaps(features, self._known)
         scores = np.where(gaps > self._config.spacing + _ROUNDING, self._scores(observations, gaps), -np.inf)
         if record:
             self._recent = np.concatenate([self._recent, scores])[-self._window :]
@@ -52,7 +54,7 @@ class Selector:
         before = len(self._known)
         for row in np.flatnonzero(picked):
             # Environments in step with each other can show the same state at once.
-            picked[row] = _gaps(features[row, None], self._known[before:])[0] > self._config.spacing + _ROUNDING
+            picked[row] = self._gaps(features[row, None], self._known[before:])[0] > self._config.spacing + _ROUNDING
             self._known = torch.cat([self._known, features[row, None]])
         if record:
             owed = self._owed + self._config.rate * len(picked) - int(picked.sum())
@@ -73,22 +75,21 @@ class Selector:
                 return np.asarray(spread * gaps * (1 + _ROUNDING * jitter))
         return jitter
 
+    def _gaps(self, features: torch.Tensor, known: torch.Tensor) -> Array:
+        """Each row's root-mean-square distance, per number of an observation, from the nearest known one."""
+        if not len(known):
+            return np.full(len(features), 1e9)
+        # The quicker way, through matrix products, puts equal rows a rounding error apart.
+        distances = torch.cdist(features, known, compute_mode="donot_use_mm_for_euclid_dist")
+        return np.asarray(distances.amin(1).double() / self._policy.encoder.values**0.5)
+
     def _features(self, observations: Columns) -> torch.Tensor:
         return self._policy.encoder.forward(windows(self._policy.spaces.observations_in(observations)))[:, 0]
 
 
-def remembered(before: Columns | None, blocks: Iterable[Columns]) -> Columns | None:
+def remembered(spaces: Spaces, before: Columns | None, blocks: Iterable[Columns]) -> Columns | None:
     """The latest labeled steps, as many as a selector can quickly compare against."""
     for block in blocks:
         joined = block if before is None else concatenate([before, block])
-        before = take(joined, slice(max(length(joined) - _MEMORY, 0), None))
+        before = take(joined, slice(max(length(joined) - spaces.rows_within(_MEMORY_BYTES, _MEMORY), 0), None))
     return before
-
-
-def _gaps(features: torch.Tensor, known: torch.Tensor) -> Array:
-    """Each row's root-mean-square distance per feature from the nearest known one."""
-    if not len(known):
-        return np.full(len(features), 1e9)
-    # The quicker way, through matrix products, puts equal rows a rounding error apart.
-    distances = torch.cdist(features, known, compute_mode="donot_use_mm_for_euclid_dist")
-    return np.asarray(distances.amin(1).double() / features.shape[1] ** 0.5)

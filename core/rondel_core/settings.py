@@ -135,14 +135,14 @@ def _implied(settings: Settings) -> Settings:
     implied: Settings = {}
     if settings.get("expert") == HUMAN:
         mode = settings.get("people.mode", "takeover")
-        implied["labels_per_round"] = 50 if mode == "queue" else 200
-        implied["demonstration_labels"] = settings.get("labels_per_round", 400)
+        implied["labels_per_round"] = 20 if mode == "queue" else 100
+        implied["demonstration_labels"] = settings.get("labels_per_round", 300)
         if isinstance(budget := settings.get("budget.labels"), int) and "labels_per_round" not in settings:
             # A small budget must not all go on demonstrations.
             implied["demonstration_labels"] = max(min(implied["demonstration_labels"], budget // 3), 1)
         if mode != "takeover":
             implied["selection.rule"] = _PEOPLES_RULE
-            implied["selection.rate"] = 0.1 if mode == "queue" else 0.02
+            implied["selection.rate"] = 0.02
     if (implied | settings).get("selection.rule") == "disagreement":
         implied["policy.members"] = _MEMBERS
     return implied

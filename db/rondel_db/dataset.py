@@ -12,11 +12,16 @@ from rondel_db.tables import blocks, labels, retractions
 
 
 def labeled_steps(
-    db: Database, run_id: str, round_index: int | None = None, retraction_ids: Sequence[int] | None = None
+    db: Database,
+    run_id: str,
+    round_index: int | None = None,
+    retraction_ids: Sequence[int] | None = None,
+    cued: bool = False,
 ) -> Iterator[Columns]:
     """The steps whose labels a round added, or every labeled step, with `actions`, `round` and `policy_version`.
 
-    Labels under the given retractions are left out; by default, under those in force now. The order
+    Labels under the given retractions are left out; by default, under those in force now. With
+    `cued`, as for training, a label's cue takes the place of its step's observation. The order
     depends on what was collected, not on which worker was quicker, so that a seed repeats. No
     transaction stays open between blocks.
     """
@@ -37,6 +42,10 @@ def labeled_steps(
         with db.read() as connection:
             steps = read_steps(connection, block.id)
             parts = [p for p in parts_of(connection, block.id, steps, retracted) if round_index in (None, p.round)]
+        for part in parts if cued else ():
+            for name, cues in part.cues.items():
+                steps[name] = steps[name].copy()
+                steps[name][part.rows[part.counts]] = cues[part.counts]
         rows = np.concatenate([part.rows[part.counts] for part in parts])
         if len(rows):
             order = np.argsort(rows)

@@ -21,6 +21,8 @@ class Part:
     labeler: str
     rows: Array
     actions: Array
+    cues: Columns
+    """Empty, or the observations that a person was reacting to."""
     counts: Array
     """For each of `rows`, whether this label is the one that the step trains on."""
 
@@ -65,7 +67,8 @@ def parts_of(connection: Connection, block_id: int, steps: Columns, retracted: S
     parts, labeled = [], np.zeros(length(steps), np.bool_)
     for row in connection.execute(select(labels).filter_by(block_id=block_id).order_by(labels.c.id)):
         data = unpack(row.data)
-        part = Part(row.id, row.round, row.used, row.labeler, data["rows"], data["actions"], ~labeled[data["rows"]])
+        rows, actions = data.pop("rows"), data.pop("actions")
+        part = Part(row.id, row.round, row.used, row.labeler, rows, actions, cues=data, counts=~labeled[rows])
         for scope in retracted:
             part.counts[part.matching(steps, scope)] = False
         labeled[part.rows[part.counts]] = True

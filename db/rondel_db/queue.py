@@ -227,5 +227,5 @@ def _add_queries(connection: Connection, asked: Columns, **values: Any) -> None:
 
 def _add_labels(db: Database, connection: Connection, given: Labels, **values: Any) -> None:
     values |= {"labeler": given.labeler, "seconds": given.seconds, "used": len(given.rows)}
-    packed = _packed({"rows": given.rows, "actions": given.actions})
+    packed = _packed({"rows": given.rows, "actions": given.actions} | (given.cues or {}))
     connection.execute(insert(labels).values(created_at=db.now), values | packed)

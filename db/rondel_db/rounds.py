@@ -115,6 +115,11 @@ def _outdated(connection: Connection, run_id: str, index: int) -> bool:
     return tainted(connection, run_id, index) and not all_retracted(connection, run_id, index)
 
 
+def set_best(db: Database, run_id: str, index: int) -> None:
+    with locked(db, run_id) as (connection, _):
+        _set_run(connection, run_id, best_round=index)
+
+
 def _close(db: Database, connection: Connection, run_id: str) -> None:
     """Queries that nobody holds are withdrawn, since the next policy will visit states that matter more."""
     _set_run(connection, run_id, closing=False, closes_at=None)

@@ -60,12 +60,7 @@ def encode_block(run_id: str, block: StepBlock) -> labeling_pb2.SubmitStepsReque
         sequence=block.sequence,
         policy_version=block.policy_version,
         steps=encode_columns(block.steps),
-        live=[
-            labeling_pb2.LiveLabels(
-                labeler=one.labeler, rows=encode_array(one.rows), actions=encode_array(one.actions), seconds=one.seconds
-            )
-            for one in block.live
-        ],
+        live=map(_encode_labels, block.live),
         ask_rows=encode_array(block.ask),
         clips=map(encode_columns, block.clips),
     )
@@ -79,9 +74,7 @@ def decode_block(message: labeling_pb2.SubmitStepsRequest) -> StepBlock:
         sequence=message.sequence,
         policy_version=message.policy_version,
         steps=decode_columns(message.steps),
-        live=tuple(
-            Labels(one.labeler, _or_empty(one.rows), _or_empty(one.actions), one.seconds) for one in message.live
-        ),
+        live=tuple(map(_decode_labels, message.live)),
         ask=_or_empty(message.ask_rows),
         clips=tuple(map(decode_columns, message.clips)),
     )
@@ -131,6 +124,21 @@ def decode_status(message: monitoring_pb2.RunStatus) -> RunStatus:
 def pieces(data: bytes) -> Iterator[bytes]:
     for start in range(0, len(data), _PIECE_BYTES):
         yield data[start : start + _PIECE_BYTES]
+
+
+def _encode_labels(given: Labels) -> labeling_pb2.LiveLabels:
+    return labeling_pb2.LiveLabels(
+        labeler=given.labeler,
+        rows=encode_array(given.rows),
+        actions=encode_array(given.actions),
+        seconds=given.seconds,
+        cues=encode_columns(given.cues) if given.cues else None,
+    )
+
+
+def _decode_labels(message: labeling_pb2.LiveLabels) -> Labels:
+    cues = decode_columns(message.cues) or None
+    return Labels(message.labeler, _or_empty(message.rows), _or_empty(message.actions), message.seconds, cues)
 
 
 def _or_empty(message: columns_pb2.Array) -> Array:

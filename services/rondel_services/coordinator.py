@@ -47,7 +47,7 @@ class Coordinator:
             final = judge.conclude()
             self._on_verdict()
             # A label or a retraction that came during the final evaluation gets a round too.
-            if not control.owes_training(self._db, self._run_id):
+            if not (judge.overturns(final) or control.owes_training(self._db, self._run_id)):
                 runs.finish(self._db, self._run_id, final, judge.target_reached)
                 return
 

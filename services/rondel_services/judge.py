@@ -18,6 +18,7 @@ Play: TypeAlias = Callable[[Contestant, Sequence[int]], list[float]]
 
 _STAGES = (0.15, 0.35, 0.65, 1.0)
 _MIN_STAGE = 6
+_CONFIRMING_SCORE = 0.96
 _RANDOM_EPISODES = 12
 
 
@@ -32,6 +33,7 @@ class Judge:
         self._db, self._run_id, self._config, self._play = db, run_id, config, play
         self._seeds = episode_seeds(config.seed, Purpose.SELECT, config.evaluation.episodes)
         self._yardstick = self._measure_yardstick()
+        self._overturned = 0
         done = reports.status(db, run_id).rounds
         self._results: dict[int, Evaluation] = {one.index: one for one in done if one.episodes}
         self._drop_tainted()
@@ -76,10 +78,25 @@ class Judge:
         runs.set_phase(self._db, self._run_id, Phase.FINAL)
         while not self._is_full(self._results[self._best()]):
             self.evaluate(self._best(), in_full=True)
-        fresh = episode_seeds(self._config.seed, Purpose.FINAL, len(self._seeds))
+        rounds.set_best(self._db, self._run_id, self._best())
+        used = self._overturned * len(self._seeds)
+        fresh = episode_seeds(self._config.seed, Purpose.FINAL, used + len(self._seeds))[used:]
         returns = self._play(self._best(), fresh)
         runs.set_progress(self._db, self._run_id, 0.5)
         return summarise(returns, Yardstick(self._experts_returns(fresh), self._yardstick.random))
+
+    def overturns(self, final: Evaluation) -> bool:
+        """Whether fresh seeds show that the best round was only lucky, in a run that is to match the expert.
+
+        A failure that comes once in twenty episodes can miss a whole evaluation. The round then counts
+        with its fresh figure, and the run goes on.
+        """
+        open_ended = self._config.target_score is None and self._config.mode == "scripted"
+        if not (open_ended and self.target_reached and final.score is not None and final.score < _CONFIRMING_SCORE):
+            return False
+        self._results[self._best()] = final
+        self._overturned += 1
+        return True
 
     def _best(self) -> int:
         """By score, which allows for how many of the seeds a round played. Of equals, the one with most labels."""

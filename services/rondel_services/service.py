@@ -160,7 +160,7 @@ class Service:
         spaces = (await self.served(run_id)).spaces
         if not 0 <= round_index < (await asyncio.to_thread(runs.get, self.db_of(run_id), run_id)).open_round:
             raise ConflictError(f"Round {round_index} is not sealed, so its labels may still change.")
-        blocks = dataset.labeled_steps(self.db_of(run_id), run_id, round_index, retractions)
+        blocks = dataset.labeled_steps(self.db_of(run_id), run_id, round_index, retractions, cued=True)
         while (block := await asyncio.to_thread(next, blocks, None)) is not None:
             yield _pick(spaces, block, "episode", "actions")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rondel_core.columns import Array, Columns
+from rondel_core.columns import Array, Columns, length
 from rondel_core.errors import InputError
 from rondel_core.people import check_name
 from rondel_core.records import NO_POLICY, Driver, Labels, Offer, StepBlock, empty_frames, empty_steps
@@ -69,6 +69,8 @@ def _checked_labels(spaces: Spaces, given: Labels) -> Labels:
     if not 0 <= given.seconds <= MAX_SECONDS:
         raise InputError(f"A labeler's time must be from 0 to {MAX_SECONDS:,} seconds, but is {given.seconds}.")
     count = len(given.rows)
+    if given.cues and _check_columns(spaces.empty_observations(0), given.cues) != count:
+        raise InputError(f"There are {count} live labels, but {length(given.cues)} cues.")
     return replace(given, actions=checked_actions(spaces, given.actions, count) if count else empty(spaces.action, 0))
 
 
@@ -80,7 +82,7 @@ def _moment_columns(spaces: Spaces, given: Columns) -> Columns:
 def _check_columns(expected: Columns, given: Columns) -> int:
     if given.keys() != expected.keys():
         raise InputError(f"Steps need exactly the columns {', '.join(sorted(expected))}.")
-    count = len(given["step"])
+    count = length(given)
     if not count:
         raise InputError("A block needs at least one step.")
     for name, column in given.items():

@@ -5,7 +5,7 @@ import io
 import json
 import secrets
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -15,10 +15,12 @@ from PIL import Image
 from websockets.sync.client import connect
 
 import rondel
+from rondel_core.columns import concatenate
+from rondel_proto.client import Client, Endpoint
 from tests import toys
 from tests.app.harness import HANG_SECONDS, keys_of, rows_of, tiny_run, wait_for
 
-PEOPLE = {"expert": "human", "labels_per_round": 10, "rounds": 2, "rollout.envs": 1}
+PEOPLE = {"expert": "human", "people.reaction_seconds": 0, "labels_per_round": 10, "rounds": 2, "rollout.envs": 1}
 
 
 class Console:
@@ -87,6 +89,20 @@ def test_a_takeover_is_marked_on_exactly_its_steps(workers):
     assert (rows["actions"][:, 0] == rows["step"]).all()
     assert set(rows["driver"]) == {"person"}
     assert status.human_seconds > 0
+
+
+@pytest.mark.parametrize(("reaction", "lag"), [(0, 0), (2, 2)])
+def test_training_allows_for_reaction_time_and_exports_do_not(reaction, lag):
+    slow = {"env": toys.Slow, "people.reaction_seconds": reaction, "labels_per_round": 7}
+    with teaching(**slow) as console, console.seat() as socket:
+        console.drive(socket, 7)
+        wait_for(lambda: len(rondel.status("run").rounds) == 2)
+        found = json.loads(Path("run/endpoints.json").read_text())
+        with closing(Client(Endpoint(found["grpc"], found["token"]))) as client:
+            trained = concatenate(list(client.read_labels(rondel.status("run").id, 0)))
+        rondel.control("run", "stop")
+    assert trained["observations"][:, toys.STEP].tolist() == [max(step - lag, 0) for step in range(7)]
+    assert trained["actions"][:, 0].tolist() == rows_of()["observations"][:, toys.STEP].tolist() == list(range(7))
 
 
 def test_under_a_gate_people_see_only_calls_and_the_budget_holds():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from rondel_core.config import PolicyConfig, SelectionConfig, TrainConfig
 from rondel_core.policies import checkpoint
@@ -89,3 +89,10 @@ def test_the_acting_member_learns_as_it_would_alone(batch_size):
     torch.testing.assert_close(together.forward(seen), alone.forward(seen))
     assert loss == pytest.approx(own_loss)
     assert together.disagreement(seen).isfinite().all()
+
+
+def test_different_values_of_a_large_discrete_are_no_duplicates():
+    policy = checkpoint.create(Spaces(Discrete(2000), Discrete(2)), PolicyConfig())
+    config, labeled = SelectionConfig(rule="uniform", rate=1), {"observations": np.array([0])}
+    picked, _ = Selector(config, policy, labeled, np.random.default_rng(0)).pick({"observations": np.arange(3)})
+    assert picked.tolist() == [False, True, True]

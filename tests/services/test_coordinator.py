@@ -139,6 +139,15 @@ def test_a_lucky_start_neither_ends_the_run_nor_wins_it(db):
     assert (status.target_reached, status.best_round) == (False, 2)
 
 
+def test_an_open_ended_run_goes_on_if_fresh_seeds_show_that_its_round_was_lucky(db):
+    pool = ScriptedPool(db, [])
+    pool.returns |= {0: lambda seed: 100 if seed in pool.played[0][2] else 90, 1: 99.5}
+    status = pool.coordinate()
+    assert (len(status.rounds), status.best_round, status.final.score) == (2, 1, pytest.approx(0.995))
+    first, second = [seeds for *_, seeds in pool.played if len(seeds) == 40 and seeds != pool.played[0][2]][::2]
+    assert not {*first} & {*second}
+
+
 def test_an_unchanged_policy_that_succeeds_half_the_time_ends_near_half(db):
     coin = np.random.default_rng(0)
     pool = ScriptedPool(db, [lambda _: 100 * coin.integers(2)] * 10, rounds=10, evaluation={"episodes": 400})

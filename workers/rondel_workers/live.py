@@ -10,6 +10,7 @@ import numpy as np
 
 from rondel_core import frames
 from rondel_core.columns import Array, Columns, concatenate
+from rondel_core.config import PeopleConfig
 from rondel_core.fleet import Act
 from rondel_core.records import Answer, CollectOrder, Driver, Labels, Offer, StepBlock
 from rondel_core.selection import Selector
@@ -30,6 +31,7 @@ class _Shift:
 
     rows: list[int] = field(default_factory=list)
     actions: list[Array] = field(default_factory=list)
+    cues: list[Columns] = field(default_factory=list)
     seconds: float = 0
 
 
@@ -44,6 +46,9 @@ class _Station:
     """Under a gate: whether a person has it. Otherwise it runs by itself until it calls."""
     steps: int = 0
     """Since a person came or left."""
+    shown: list[tuple[Columns, float]] = field(default_factory=list)
+    """The latest frames that one person has answered without a break, newest first, and each one's time on screen."""
+    watcher: str | None = None
 
 
 @dataclass
@@ -57,7 +62,8 @@ class LiveCollection:
     first_station: int
     learner: Act | None
     gate: Selector | None
-    min_steps: int
+    people: PeopleConfig
+    fps: float
     exchange: Callable[[Offer], tuple[list[Answer], bool]]
 
     def __post_init__(self) -> None:
@@ -84,7 +90,7 @@ class LiveCollection:
         if self.gate:
             for _ in range(min(self.episodes.block_steps // len(self._stations), _STEPS_BETWEEN_OFFERS) or 1):
                 picked, scores = self.gate.pick(station.seen, record=not station.attended)
-                if station.attended and (station.steps < self.min_steps or picked[0]):
+                if station.attended and (station.steps < self.people.min_steps or picked[0]):
                     break
                 if station.attended:
                     station.attended, station.steps = False, 0
@@ -110,13 +116,25 @@ class LiveCollection:
     def _apply(self, station: _Station, answer: Answer) -> None:
         shift, station.frame = self._shifts[answer.labeler], None
         shift.seconds += answer.seconds
+        cue = self._cue(station, answer)
         if answer.action is None:
             self._step(station, station.proposal, Driver.LEARNER)
             station.attended, station.steps = False, 0
         else:
             shift.rows.append(self.episodes.pending)
             shift.actions.append(answer.action[0])
+            shift.cues.append(self.spaces.observations_in(cue))
             self._step(station, answer.action, Driver.PERSON)
+
+    def _cue(self, station: _Station, answer: Answer) -> Columns:
+        """What was on screen one reaction time before the answer. In slow stepping, that is its own frame."""
+        follows = station.shown and station.shown[0][0]["step"] + 1 == station.seen["step"]
+        earlier = station.shown if follows and station.watcher == answer.labeler else []
+        # No further back than in real time, however quickly the frames are answered.
+        reach = round(self.people.reaction_seconds * self.fps)
+        station.shown, station.watcher = [(station.seen, answer.seconds), *earlier[:reach]], answer.labeler
+        ages = np.cumsum([seconds for _, seconds in station.shown])
+        return station.shown[np.count_nonzero(ages[:-1] < self.people.reaction_seconds)][0]
 
     def _step(self, station: _Station, action: Array, driver: Driver) -> None:
         slots = np.array([station.slot])
@@ -139,7 +157,13 @@ class LiveCollection:
 
     def _cut(self) -> StepBlock:
         live = tuple(
-            Labels(name, np.array(shift.rows, np.int64), np.array(shift.actions), shift.seconds)
+            Labels(
+                name,
+                np.array(shift.rows, np.int64),
+                np.array(shift.actions),
+                shift.seconds,
+                concatenate(shift.cues) if shift.cues else None,
+            )
             for name, shift in self._shifts.items()
         )
         self._shifts.clear()

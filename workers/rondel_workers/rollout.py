@@ -32,7 +32,7 @@ _PATIENCE = 200
 class RolloutWorker:
     def __init__(self, assignment: Assignment, index: int) -> None:
         self._run_id, self._config, self._index = assignment.run_id, assignment.config, index
-        self._spaces = assignment.problem.spaces
+        self._spaces, self._fps = assignment.problem.spaces, assignment.problem.fps
         self._client = Client(assignment.endpoint)
         self._expert = assignment.problem.load_expert() if assignment.problem.expert else None
         self._episodes = Episodes(assignment, index)
@@ -137,7 +137,8 @@ class RolloutWorker:
             first_station=self._index * len(self._turns),
             learner=None if order.policy_version == NO_POLICY else self._learner(order.policy_version).act,
             gate=self._selector_for(order, rng) if self._config.mode == "gate" else None,
-            min_steps=self._config.people.min_steps,
+            people=self._config.people,
+            fps=self._fps,
             exchange=partial(self._client.offer_frames, self._run_id),
         )
 
@@ -150,7 +151,9 @@ class RolloutWorker:
             if retractions != order.retractions:
                 rounds_read, labeled = 0, None
             for index in range(rounds_read, order.round):
-                labeled = remembered(labeled, self._client.read_labels(self._run_id, index, order.retractions))
+                labeled = remembered(
+                    self._spaces, labeled, self._client.read_labels(self._run_id, index, order.retractions)
+                )
             self._labeled = order.retractions, order.round, labeled
             policy = self._learner(order.policy_version).policy
             self._selector = order.round, Selector(self._config.selection, policy, labeled, rng)

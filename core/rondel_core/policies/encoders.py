@@ -82,6 +82,8 @@ class Encoder(nn.Module):
         }
         self.parts = nn.ModuleList(self._by_name.values())
         self.size = sum(part.size for part in self._by_name.values())
+        self.values = sum(math.prod(shape_of(leaf)) for leaf in spaces.leaves.values())
+        """How many numbers an observation has. A choice is one, however many features it takes."""
 
     def calibrate(self, observations: Tensors) -> None:
         for name, part in self._by_name.items():

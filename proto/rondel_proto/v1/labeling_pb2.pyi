@@ -92,6 +92,7 @@ class LiveLabels(_message.Message):
     ROWS_FIELD_NUMBER: _builtins.int
     ACTIONS_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
+    CUES_FIELD_NUMBER: _builtins.int
     labeler: _builtins.str
     seconds: _builtins.float
     """A person's time. They may have only watched, and then there are no rows."""
@@ -99,6 +100,10 @@ class LiveLabels(_message.Message):
     def rows(self) -> _columns_pb2.Array: ...
     @_builtins.property
     def actions(self) -> _columns_pb2.Array: ...
+    @_builtins.property
+    def cues(self) -> _columns_pb2.Columns:
+        """Optional: the observations that the person was reacting to. Training uses them in place of the rows' own."""
+
     def __init__(
         self,
         *,
@@ -106,10 +111,11 @@ class LiveLabels(_message.Message):
         rows: _columns_pb2.Array | None = ...,
         actions: _columns_pb2.Array | None = ...,
         seconds: _builtins.float = ...,
+        cues: _columns_pb2.Columns | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "rows", b"rows"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "cues", b"cues", "rows", b"rows"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "labeler", b"labeler", "rows", b"rows", "seconds", b"seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "cues", b"cues", "labeler", b"labeler", "rows", b"rows", "seconds", b"seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

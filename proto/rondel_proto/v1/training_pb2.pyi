@@ -54,7 +54,7 @@ class ReadLabelsResponse(_message.Message):
     LABELED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def labeled(self) -> _columns_pb2.Columns:
-        """The observations, `episode`, and the labels as `actions`."""
+        """The observations, `episode`, and the labels as `actions`. A label with a cue has that as its observation."""
 
     def __init__(
         self,
