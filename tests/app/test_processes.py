@@ -64,7 +64,7 @@ def test_a_run_from_local_files_can_be_watched_and_leaves_nothing(cli, tmp_path)
     flags = tiny_flags(env="mine.py:Echo", expert="mine:gated_echo", workers=2, **{"env_kwargs.log": "resets"})
     # Matplotlib would otherwise search for fonts anew in the empty home.
     with started(*flags, HOME=str(home), MPLCONFIGDIR=matplotlib.get_cachedir()) as process:
-        wait_for(lambda: Path("held").exists() and rondel.status("run").waiting == 20, process)
+        wait_for(lambda: Path("held").exists() and (now := rondel.status("run")).labels + now.waiting == 40, process)
         assert_serving("running")
         assert "Another process is running" in cli("resume", "run").err
         with (
@@ -103,7 +103,9 @@ def test_ctrl_c_and_kill_9_leave_no_process_and_lose_no_label():
         process.wait()
     wait_for(lambda: not processes_here())
     status = rondel.status("run")
-    assert (status.state, status.labels, status.waiting) == ("interrupted", 20, 20)
+    # The expert's first claims are small, so it may answer a few states before it meets one that holds it.
+    assert (status.state, status.labels + status.waiting) == ("interrupted", 40)
+    assert status.waiting > 0
 
     Path("gate").unlink()
     rondel.resume("run", workers=0, quiet=True)
