@@ -19,7 +19,8 @@ TINY = {
 }
 
 
-@pytest.fixture(scope="package")
+# No wider: Playwright keeps an event loop running in this thread, and other tests start their own.
+@pytest.fixture(scope="module")
 def browser():
     if CHROMIUM is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")

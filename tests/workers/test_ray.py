@@ -43,10 +43,10 @@ class Smuggler:
     def __setstate__(self, state):
         train = trainer.TrainerWorker.train
 
-        def train_unless(worker, index):
-            if index == 2:
+        def train_unless(worker, order):
+            if order.round == 2:
                 state["act"]()
-            train(worker, index)
+            train(worker, order)
 
         trainer.TrainerWorker.train = train_unless
 
