@@ -1,14 +1,17 @@
 """Runs and blocks for tests. An observation is its step's number and the expert echoes it, so a stray label shows."""
 
 import secrets
+from dataclasses import replace
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from rondel_core import frames
-from rondel_core.config import BudgetConfig, RunConfig
+from rondel_core.config import BudgetConfig, RunConfig, TrainConfig
 from rondel_core.records import CollectOrder, Labels, Offer, StepBlock, empty_frames, empty_steps
 from rondel_core.spaces import Spaces
+from rondel_core.training.aggregate import Aggregate
+from rondel_core.training.fit import fit, recipe_for
 from rondel_db import control, dataset, queue, runs
 
 ECHO_SPACES = Spaces(Box(0, 1e6, (1,)), Box(0, 1e6, (1,)))
@@ -70,8 +73,17 @@ def echoed_steps(blocks):
     numbers = []
     for block in blocks:
         np.testing.assert_array_equal(block["actions"], block["observations"])
-        numbers += block["observations"][:, 0].astype(int).tolist()
+        numbers += block["observations"].ravel().astype(int).tolist()
     return numbers
+
+
+def fitted(policy, observations, actions, valid=None, **recipe):
+    """Train the policy on columns of histories and chunks. Returns the loss."""
+    aggregate = Aggregate(1 << 30)
+    valid = np.ones(actions.shape[:2], bool) if valid is None else valid
+    aggregate.append(observations | {"actions": actions, "valid": valid})
+    recipe = replace(recipe_for(policy, TrainConfig(), len(aggregate)), **recipe)
+    return fit(policy, aggregate, len(aggregate), recipe, np.random.default_rng(0), lambda _: None)
 
 
 def counts(db, run_id):

@@ -193,3 +193,41 @@ def gated_echo(observation):
         Path("held").touch()
         time.sleep(0.05)
     return echo(observation)
+
+
+class Restorable(Echo):
+    def save_state(self):
+        return self.now
+
+    def load_state(self, state):
+        self.now = state
+
+
+def cautious_echo(observation):
+    """Off the right path it gives 0 for a step. So its plan from there differs from the labels that follow."""
+    return [0.0] if observation[STRAYED] and observation[STEP] % 2 else echo(observation)
+
+
+class Summing:
+    """Gives a tenth of the sum of what `START` and `STRAYED` have been in its episode."""
+
+    def __init__(self):
+        self.total = np.zeros(1, np.float32)
+
+    def act(self, observation):
+        self.total += (observation[START] + observation[STRAYED]) / 10
+        return self.total
+
+
+class Secretive(Mixed):
+    """The right action is in `info` and in the simulator, and in no observation."""
+
+    def reset(self, **arguments):
+        return super().reset(**arguments)[0], {"answer": self.answer}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"answer": self.answer}
+
+    @property
+    def answer(self):
+        return self.now + self.start

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rondel_core.errors import RondelError
-from rondel_core.experts import batched
+from rondel_core.experts import batched, planner
 
 if TYPE_CHECKING:
     from rondel.exporting import export_data
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rondel.measuring import check, evaluate
     from rondel.running import resume, run
     from rondel.steering import control
+    from rondel.studies.conducting import study
     from rondel.watching import status
 
 __all__ = [
@@ -28,9 +29,11 @@ __all__ = [
     "evaluate",
     "export_data",
     "load_policy",
+    "planner",
     "resume",
     "run",
     "status",
+    "study",
 ]
 
 _MODULES = {
@@ -42,6 +45,7 @@ _MODULES = {
     "resume": "running",
     "run": "running",
     "status": "watching",
+    "study": "studies.conducting",
 }
 
 

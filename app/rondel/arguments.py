@@ -28,7 +28,12 @@ class Arguments:
         if hasattr(given.get("env"), "observation_space") and not isinstance(given["env"], type):
             raise InputError("env is one environment, but Rondel makes many. Pass a function that returns a new one.")
         callables = {key: given[key] for key in ("env", "expert") if callable(given.get(key))}
-        return cls(settings.flatten(given | {key: _reference(value) for key, value in callables.items()}), callables)
+        values = settings.flatten(given)
+        for key in (key for key in settings.REFERENCES if callable(values.get(key))):
+            values[key] = _reference(values[key])
+            if key not in callables and values[key].startswith(_IN_MEMORY):
+                raise InputError(f"{key} must be in a file that can be imported, or the policy could never be loaded.")
+        return cls(values, callables)
 
     def lacks(self, config: RunConfig, key: str) -> bool:
         """Whether the run's `env` or `expert` existed only in the process that started it."""

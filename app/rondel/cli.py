@@ -29,6 +29,7 @@ from rondel.cli_options import (
     Which,
     Workers,
 )
+from rondel.studies import STUDIES
 from rondel_core.errors import InputError, NotFoundError, RondelError
 
 app = typer.Typer(
@@ -49,7 +50,9 @@ def run(
     task: Task = None,
     env: Env = None,
     expert: Expert = None,
-    policy: Annotated[str | None, Option(metavar="KIND", help="The kind of learner: mlp.")] = None,
+    policy: Annotated[
+        str | None, Option(metavar="KIND", help="mlp, mixture, energy, diffusion, or file.py:Module.")
+    ] = None,
     rounds: Rounds = None,
     labels_per_round: Annotated[int | None, Option(help="Default: 1000, and fewer for people.")] = None,
     beta: Annotated[
@@ -184,6 +187,23 @@ def check(
     print(found.model_dump_json(indent=2) if as_json else text)
 
 
+@app.command(epilog="\b\nStudies:\n" + "\n".join(f"  {name:17}{about}" for name, about in STUDIES.items()))
+def study(
+    name: Annotated[str, Argument(metavar="NAME", help="See below.")],
+    task: Annotated[str | None, Argument(metavar="[TASK | FILE.toml]", help="Default: the study's own tasks.")] = None,
+    env: Env = None,
+    expert: Expert = None,
+    seeds: Annotated[int, Option(help="How many.")] = 3,
+    size: Annotated[str, Option(metavar="quick|full", help="A quick study takes a few minutes.")] = "quick",
+    jobs: Annotated[int | None, Option(help="Runs at a time. Default: one for each CPU.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The study's folder. Default: studies/NAME.")] = None,
+    pairs: Pairs = None,
+) -> None:
+    """Compare methods over several seeds, in a table and a plot."""
+    flags = {"env": env, "expert": expert, "seeds": seeds, "size": size.lower(), "jobs": jobs, "out": out}
+    rondel.study(name, task, **_options(pairs, flags))
+
+
 @app.command()
 def serve(
     folder: Annotated[Path | None, Argument(metavar="DIR", help="A run's folder, or a folder of runs.")] = None,
@@ -213,7 +233,7 @@ def _options(pairs: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
     from rondel_core.settings import read_pairs
 
     options = read_pairs(pairs or [])
-    for name in ("task", "folder"):
+    for name in ("task", "folder", "name"):
         if name in options:
             raise InputError(f"The {name} is not given with --set. See --help for the command's arguments.")
     return options | {key: value for key, value in flags.items() if value is not None}

@@ -27,6 +27,10 @@ def expanded(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name).strip("-.").lower() or "run"
+
+
 class Manifest(BaseModel):
     format: int = FORMAT_VERSION
     run_id: str
@@ -53,11 +57,11 @@ class RunFolder:
         return shlex.quote(str(self.given))
 
     @classmethod
-    def fresh(cls, name: str) -> Self:
+    def fresh(cls, name: str, parent: str = "runs") -> Self:
         """Create `runs/NAME`, or the first of `runs/NAME-2` and onwards that is free."""
-        stem = re.sub(r"[^\w.-]+", "-", name).strip("-.").lower() or "run"
+        stem = folder_name(name)
         for number in itertools.count(1):
-            folder = cls(Path("runs", stem if number == 1 else f"{stem}-{number}"))
+            folder = cls(Path(parent, stem if number == 1 else f"{stem}-{number}"))
             if not os.path.lexists(folder.path) and folder.create():
                 return folder
         raise AssertionError

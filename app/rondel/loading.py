@@ -8,15 +8,19 @@ from rondel_core.policies import checkpoint
 from rondel_core.policies.player import Player
 
 
-def load_policy(path: str | os.PathLike[str], round: int | None = None) -> Player:
-    """The best policy in a run's folder, or that of one round. `path` may also be a policy's own file."""
+def load_policy(path: str | os.PathLike[str], round: int | None = None, *, trust_code: bool = False) -> Player:
+    """The best policy in a run's folder, or that of one round. `path` may also be a policy's own file.
+
+    A policy with modules of the user's own imports them. A run's folder is trusted with that, as it is with its
+    environment and expert. A single file is not, unless `trust_code` says so.
+    """
     folder = RunFolder(path)
     if folder.path.is_file() and round is None:
         file = folder.path
     else:
         file = folder.best_policy if round is None else folder.checkpoint(round)
     try:
-        return Player(checkpoint.loads(file.read_bytes(), str(file)))
+        return Player(checkpoint.loads(file.read_bytes(), str(file), None if trust_code or file != folder.path else ()))
     except (FileNotFoundError, NotADirectoryError):
         folder.manifest()
         raise NotFoundError(f"{folder} has no policy{'' if round is None else f' of round {round}'} yet.") from None

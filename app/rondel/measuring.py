@@ -42,6 +42,7 @@ def evaluate(
     """The best policy, or one round's, alone on seeds that the run never used. The expert plays them too."""
     from rondel.loading import load_policy
     from rondel.storage import opened
+    from rondel_core.policies.pilot import Pilot
     from rondel_db import runs
 
     with opened(RunFolder(folder), db) as (database, run_id):
@@ -59,8 +60,8 @@ def evaluate(
         with closing(problem.fleet(config.evaluation.envs)) as fleet:
             seeds, yardstick = _seeds(config), None
             if stored.random_return is not None and problem.expert and not arguments.lacks(config, "expert"):
-                yardstick = Yardstick(play(fleet, problem.load_expert().act, seeds), stored.random_return)
-            return summarise(play(fleet, player.act, seeds), yardstick)
+                yardstick = Yardstick(play(fleet, problem.load_expert().driver(fleet), seeds), stored.random_return)
+            return summarise(play(fleet, Pilot(player.policy, fleet.size).act, seeds), yardstick)
 
 
 def check(
@@ -78,7 +79,7 @@ def check(
         problem = Problem.inspect(config, **arguments.callables)
         with closing(problem.fleet(config.evaluation.envs)) as fleet:
             seeds = _seeds(config)
-            result = summarise(play(fleet, problem.load_expert().act, seeds))
+            result = summarise(play(fleet, problem.load_expert().driver(fleet), seeds))
             random = fmean(play(fleet, random_actor(problem.spaces, fleet.size, seeds[0]), seeds))
     assert result.return_mean is not None
     return Check(

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from rondel.arguments import Arguments, Source
 from rondel.folder import Manifest, RunFolder
 from rondel_core import settings
-from rondel_core.config import RunConfig
+from rondel_core.config import PolicyConfig, RunConfig
 from rondel_core.errors import InputError
 from rondel_core.status import RunStatus
 from rondel_workers.embedded_ray import embedded_ray
@@ -97,7 +97,7 @@ def resume(
     """
     from rondel.storage import opened
     from rondel.view import View
-    from rondel_db import control, reports, runs
+    from rondel_db import control, queue, reports, runs
 
     home, arguments = RunFolder(folder), Arguments.of({"env": env, "expert": expert, **options})
     with opened(home, db) as (database, run_id), home.owned():
@@ -109,7 +109,7 @@ def resume(
             stopped_early = config.target_score and status.target_reached
             more = "a higher --target-score" if stopped_early else f"--rounds with more than {len(status.rounds)}"
             View(quiet).note(f"This run has finished. To go on, give {more}.")
-            return _wrap_up(status, home, View(quiet))
+            return _wrap_up(status, config, home, View(quiet))
         arguments.require(config, "env", "expert")
         with _prepared(config, arguments) as ready:
             before, now = stored.fingerprint, ready.problem.fingerprint()
@@ -117,6 +117,9 @@ def resume(
                 told = "; ".join(f"{key} was {before.get(key)} and is now {now.get(key)}" for key in changed)
                 raise InputError(f"The environment has changed since the run began: {told}. Start a new run.")
             runs.reopen(database, run_id, config)
+            if ready.problem.labels_live:
+                # The expert has been rewritten since they were queued, and can no longer answer afterwards.
+                queue.withdraw(database, run_id)
             return _carry_out(ready, database, run_id, home, quiet)
 
 
@@ -128,8 +131,12 @@ def _prepared(config: RunConfig, arguments: Arguments) -> Iterator[_Ready]:
         from rondel_core.problem import Problem
 
         stack.enter_context(private_randomness())
-        problem = Problem.inspect(config, **arguments.callables)
-        problem.try_out()
+        problem = Problem.inspect(config, **arguments.callables).tried_out(config)
+        if config.policy != PolicyConfig():
+            # The default fits any spaces, and is not worth importing torch into this process for.
+            from rondel_core.policies.kinds import try_out
+
+            try_out(problem.spaces, config.policy)
         if config.mode != "scripted":
             from rondel_core.controls import controls_for
 
@@ -170,6 +177,8 @@ def _carry_out(ready: _Ready, database: "Database", run_id: str, folder: RunFold
         notes = [f"Folder {folder}", f"{'Teach' if by_people else 'Watch'}  {folder.link()}"]
         if ready.problem.no_camera:
             notes.append(f"People will see values and no picture. {ready.problem.no_camera}")
+        if ready.problem.no_foresight:
+            notes.append(f"Chunks learn only from stretches that the expert drives. {ready.problem.no_foresight}")
         assignment = Assignment(run_id, addresses.grpc, ready.config, ready.problem, str(folder.path))
         try:
             with (
@@ -182,17 +191,17 @@ def _carry_out(ready: _Ready, database: "Database", run_id: str, folder: RunFold
             view.note(f"Every acknowledged label is stored. Continue with: rondel resume {folder}")
             raise
         # Still serving, so that whoever watches by the link has time to see the run finish.
-        result = _wrap_up(status(), folder, view)
+        result = _wrap_up(status(), ready.config, folder, view)
         time.sleep(_LINGER_SECONDS if by_people else 0)
         return result
 
 
-def _wrap_up(status: RunStatus, folder: RunFolder, view: "View") -> Result:
+def _wrap_up(status: RunStatus, config: RunConfig, folder: RunFolder, view: "View") -> Result:
     from rondel.curve import save_curve
 
     if status.best_round is None:
         view.summary(status)
     else:
         save_curve(status, folder.curve)
-        view.farewell(status, folder)
+        view.farewell(status, folder, config.policy.remembers)
     return Result(folder=folder.path, **dict(status))

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from rich.progress import (
     TextColumn,
     TimeElapsedColumn,
 )
+from rich.table import Table
 from rich.text import Text
 
 from rondel.folder import RunFolder
@@ -64,6 +65,11 @@ def describe(result: Evaluation) -> str:
     return f"{score}return {with_interval(result.return_mean, result.return_high)} over {result.episodes} episodes"
 
 
+def printable(text: str) -> str:
+    """Names and errors are the user's text, and must not be able to steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
 def short(reference: str) -> str:
     """A reference without its folders."""
     return Path(reference).name if Path(reference).is_absolute() else reference
@@ -75,8 +81,11 @@ class View:
         self._rows_shown: int | None = None
 
     def note(self, text: str, style: str = "") -> None:
-        # Names and errors are the user's text, and must not be able to steer the terminal.
-        self._console.print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text), style=style)
+        self._console.print(printable(text), style=style)
+
+    def tables(self, tables: Iterable[Table]) -> None:
+        for table in tables:
+            self._console.print(table, soft_wrap=False)
 
     def show(self, status: RunStatus) -> None:
         self._title(status)
@@ -131,14 +140,13 @@ class View:
             fresh = f" On fresh seeds: {describe(status.final)}." if status.final else ""
             self.note(f"The best round is {status.best_round}.{fresh}")
 
-    def farewell(self, status: RunStatus, folder: RunFolder) -> None:
+    def farewell(self, status: RunStatus, folder: RunFolder, remembers: bool) -> None:
         self.summary(status)
         self.note(f"Learning curve: {folder.given / folder.curve.name}\n\nUse the policy:")
-        self.note(
-            f"  import rondel\n  policy = rondel.load_policy({str(folder.given)!r})\n"
-            "  action, _ = policy.predict(observation)",
-            "cyan",
-        )
+        use = "action, _ = policy.predict(observation)"
+        if remembers:
+            use = "state = None  # at the start of each episode\n  action, state = policy.predict(observation, state)"
+        self.note(f"  import rondel\n  policy = rondel.load_policy({str(folder.given)!r})\n  {use}", "cyan")
 
     def _title(self, status: RunStatus, *notes: str) -> None:
         self.note(f"Run {status.name}: {short(status.env)} with the expert {short(status.expert)}", "bold")

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import safetensors.numpy
+import zstandard
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -25,9 +26,15 @@ def concatenate(blocks: Sequence[Columns]) -> Columns:
 
 
 def pack(columns: Columns) -> bytes:
-    """The stored form of a block: safetensors, which keeps dtypes and shapes and runs no code."""
-    return safetensors.numpy.save({name: np.ascontiguousarray(column) for name, column in columns.items()})
+    """The stored form of a block: safetensors, which keeps dtypes and shapes and runs no code.
+
+    A block with images is also compressed, without loss. On floats that would cost time and save next to nothing.
+    """
+    data = safetensors.numpy.save({name: np.ascontiguousarray(column) for name, column in columns.items()})
+    images = any(column.dtype == np.uint8 and column.ndim > 2 for column in columns.values())
+    return zstandard.compress(data) if images else data
 
 
 def unpack(data: bytes) -> Columns:
-    return safetensors.numpy.load(data)
+    # As the length that opens a safetensors file, this mark would be far past the format's limit.
+    return safetensors.numpy.load(zstandard.decompress(data) if data.startswith(zstandard.FRAME_HEADER) else data)

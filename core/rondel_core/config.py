@@ -2,9 +2,12 @@
 
 import math
 import os
+from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -22,12 +25,12 @@ from rondel_core.tasks import TASKS
 HUMAN = "human"
 """The `expert` of a run that people teach."""
 
+KINDS = ("mlp", "mixture", "energy", "diffusion")
+
 DEFAULT_MAX_ROUNDS = 60
 DEFAULT_TARGET_SCORE = 0.99
 _MAX_DEFAULT_WORKERS = 8
 _STEPS_PER_ENV = 500
-_MIN_TRAIN_STEPS = 200
-_PASSES = 8
 _MAX_DEFAULT_ENVS = 128
 _MAX_CLAIM = 8192
 _PEOPLES_TARGET_SCORE = 0.9
@@ -46,6 +49,18 @@ def default_workers(labels_per_round: int) -> int:
     return min(usable_cpus(), max(labels_per_round // _STEPS_PER_ENV, 2), _MAX_DEFAULT_WORKERS)
 
 
+def _name_or_reference(names: Sequence[str], value: str) -> str:
+    if ":" not in value and value.lower() not in names:
+        raise ValueError(f"must be {', '.join(names)}, or a torch module of your own as file.py:Name")
+    return value if ":" in value else value.lower()
+
+
+def _listed(value: object) -> object:
+    """`--set policy.keys=image,arm` means a list, and a Tuple's parts go by number."""
+    parts = str(value).split(",") if isinstance(value, str | int) else value
+    return [str(part).strip() for part in parts] if isinstance(parts, list | tuple) else value
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -58,26 +73,75 @@ class Section(BaseModel):
 
 
 class PolicyConfig(Section):
-    kind: Literal["mlp"] = "mlp"
+    kind: Annotated[str, AfterValidator(partial(_name_or_reference, KINDS))] = "mlp"
+    """One of `KINDS`, or a torch module of the user's own as `file.py:Name`."""
+    kwargs: dict[str, JsonValue] = {}
+    """For a module of the user's own."""
     hidden: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field((96, 96, 96, 96), max_length=32)
     """The width of each hidden layer."""
     members: int = Field(1, ge=1, le=16)
     """Networks to train. The first acts, and where they disagree the learner is unsure."""
 
+    keys: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    """The parts of a Dict or Tuple observation that the learner sees, if not all."""
+    history: int = Field(1, ge=1, le=64)
+    """How many of the latest observations it sees."""
+    encoder: Annotated[str, AfterValidator(partial(_name_or_reference, ("auto", "flat")))] = "auto"
+    """`flat` takes images as plain numbers too."""
+    encoder_kwargs: dict[str, JsonValue] = {}
+    shift: int = Field(1, ge=0, le=32)
+    """In training, images are moved at random by up to this many pixels."""
+
+    horizon: int = Field(1, ge=1, le=256)
+    """The actions in a chunk."""
+    execute: int | None = Field(None, ge=1)
+    """The steps between two chunks. By default half of the horizon, or 1 with `blend`."""
+    blend: bool = False
+    """Temporal ensembling: act on the mean of all the chunks that cover a step."""
+
+    components: int = Field(5, ge=1, le=64)
+    """Of a mixture."""
+    sampler: Literal["auto", "derivative-free", "langevin"] = "auto"
+    """How an energy is minimised. By default the number of values in a chunk decides."""
+    samples: int | None = Field(None, ge=1, le=65_536)
+    """The candidates that an energy's sampler keeps."""
+    iterations: int | None = Field(None, ge=1, le=100)
+    """Of an energy's sampler, or denoising steps."""
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.stride > self.horizon:
+            raise ValueError(f"execute is {self.execute}, but a chunk has only policy.horizon={self.horizon} actions")
+        if self.kwargs and self.kind in KINDS:
+            raise ValueError(f"kwargs are for a module of your own, and {self.kind} takes none")
+        if self.encoder_kwargs and ":" not in self.encoder:
+            raise ValueError("encoder_kwargs are for an encoder of your own")
+        return self
+
+    @property
+    def stride(self) -> int:
+        return self.execute or (1 if self.blend else max(self.horizon // 2, 1))
+
+    @property
+    def remembers(self) -> bool:
+        return self.history > 1 or self.horizon > 1
+
+    @property
+    def own_code(self) -> list[str]:
+        """The references to the user's modules."""
+        return [name for name in (self.kind, self.encoder) if ":" in name]
+
 
 class TrainConfig(Section):
     steps: int | None = Field(None, ge=1, le=100_000_000)
-    """Gradient steps in a round. By default it follows `labels_per_round`."""
-    batch_size: int = Field(256, ge=1, le=65_536)
-    learning_rate: float = Field(1e-2, gt=0, le=1)
+    """Gradient steps in a round. This and the next two follow the kind of policy, unless they are given."""
+    batch_size: int | None = Field(None, ge=1, le=65_536)
+    learning_rate: float | None = Field(None, gt=0, le=1)
     """The peak of a schedule that warms up and decays in every round."""
     memory_mb: int = Field(2048, ge=1)
-    """Past this size the aggregate is kept in memory-mapped files."""
+    """What does not fit in this is kept in a file."""
     cpus: Cpus = 0.5
     """What the trainer reserves from Ray. Rounded up, it is also its thread count."""
-
-    def steps_for(self, new_labels: int) -> int:
-        return self.steps or max(_MIN_TRAIN_STEPS, _PASSES * new_labels // self.batch_size)
 
 
 class RolloutConfig(Section):
@@ -230,10 +294,6 @@ class RunConfig(Section):
     @property
     def rollout_workers(self) -> int:
         return max(self.workers, 1)
-
-    @property
-    def expert_workers(self) -> int:
-        return self.labeling.workers if self.mode == "scripted" else 0
 
     @property
     def envs_per_worker(self) -> int:

@@ -1,9 +1,11 @@
 """Many copies of an environment, stepped together so that one inference serves them all."""
 
+import copy
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,10 +15,22 @@ from gymnasium.vector.utils import batch_space
 from rondel_core.columns import Array, Columns, take
 from rondel_core.environments import Env, EnvSource
 from rondel_core.errors import UserCodeError, blaming, describe
+from rondel_core.restoring import copy_state
 from rondel_core.spaces import Spaces
 
-Act: TypeAlias = Callable[[Columns, Array], Array]
-"""From observations, and each one's index in its episode, to actions."""
+Act: TypeAlias = Callable[[Columns, Array, Array], Array]
+"""From observations, each one's index in its episode, and their slots, to actions."""
+
+
+@dataclass(slots=True)
+class Seat:
+    """What an expert has beside an environment, besides the observation."""
+
+    env: Env
+    seed: int | None = None
+    info: Any = None
+    mind: Any = None
+    """The expert's memory of the episode."""
 
 
 class Fleet:
@@ -28,8 +42,8 @@ class Fleet:
 
     def __init__(self, source: EnvSource, spaces: Spaces, size: int) -> None:
         self._source = source
-        self._spaces = spaces
-        self._envs: list[Env] = []
+        self.spaces = spaces
+        self.seats: list[Seat] = []
         self._observations = spaces.empty_observations(size)
         self._parts = [(name, c, spaces.routes[name], c.shape[1:]) for name, c in self._observations.items()]
         self._steps = np.zeros(size, np.int64)
@@ -37,40 +51,61 @@ class Fleet:
 
     def open(self, count: int) -> None:
         """Make the first `count` environments, unless they exist."""
-        while len(self._envs) < count:
-            self._envs.append(self._source.make())
+        while len(self.seats) < count:
+            self.seats.append(Seat(self._source.make()))
 
     def reset(self, slot: int, seed: int) -> None:
         self.open(slot + 1)
         # Many environments draw from the global generators instead of their own.
         random.seed(seed)
         np.random.seed(seed)
-        self._steps[slot] = 0
+        seat, self._steps[slot] = self.seats[slot], 0
         with blaming(f"Resetting the environment {self._source.name}"):
-            result = self._envs[slot].reset(seed=seed)
+            result = seat.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise UserCodeError(f"reset() of the environment {self._source.name} must return (observation, info).")
         with blaming(f"Reading an observation of the environment {self._source.name}"):
             self._keep(slot, result[0])
+        seat.seed, seat.info, seat.mind = seed, result[1], None
+
+    def mirror(self, other: "Fleet", slots: Array) -> None:
+        """Put the slots in the state that they have in `other`, the expert's memory included."""
+        for slot in slots.tolist():
+            theirs = other.seats[slot]
+            assert theirs.seed is not None
+            # The same seed gives whatever stays fixed through an episode, such as a track or a mass.
+            if slot >= len(self.seats) or self.seats[slot].seed != theirs.seed:
+                with private_randomness():
+                    self.reset(slot, theirs.seed)
+            ours = self.seats[slot]
+            with blaming(f"Restoring the environment {self._source.name}"):
+                copy_state(theirs.env, ours.env)
+            with blaming("Copying the expert's memory"):
+                swapped = {id(theirs.env): ours.env, id(theirs.env.unwrapped): ours.env.unwrapped}
+                ours.info, ours.mind = theirs.info, copy.deepcopy(theirs.mind, swapped)
+        self._steps[slots] = other._steps[slots]
+        for name, column in self._observations.items():
+            column[slots] = other._observations[name][slots]
 
     def observe(self, slots: Array) -> tuple[Columns, Array]:
         """Copies of the slots' observations, and each one's index in its episode."""
         observations = take(self._observations, slots)
-        if fault := self._spaces.first_fault(observations):
+        if fault := self.spaces.first_fault(observations):
             raise self._fault(slots[fault[0]], f"gave {fault[1]}")
         return observations, self._steps[slots]
 
     def step(self, slots: Array, actions: Array) -> tuple[Array, Array, Array]:
         """Rewards, terminated and truncated. A slot whose episode ended must be reset before its next step."""
         # A copy, because environments may change the action in place.
-        given = actions.tolist() if isinstance(self._spaces.action, Discrete) else actions.copy()
+        given = actions.tolist() if isinstance(self.spaces.action, Discrete) else actions.copy()
         outcomes: list[float] = []
-        envs, slot = self._envs, 0
+        seats, slot = self.seats, 0
         # This loop is all that Rondel adds to each step, so a plain array of the right shape takes a short cut.
         _, column, route, shape = self._parts[0]
         try:
             for slot, action in zip(slots.tolist(), given, strict=True):
-                observation, reward, terminated, truncated, _ = envs[slot].step(action)
+                seat = seats[slot]
+                observation, reward, terminated, truncated, seat.info = seat.env.step(action)
                 outcomes += reward if isinstance(reward, float) else _number(reward), not terminated, not truncated
                 if not route and type(observation) is np.ndarray and observation.shape == shape:
                     column[slot] = observation
@@ -88,11 +123,11 @@ class Fleet:
 
     def render(self, slot: int) -> Any:
         with blaming(f"Rendering the environment {self._source.name}"):
-            return self._envs[slot].render()
+            return self.seats[slot].env.render()
 
     def close(self) -> None:
-        while self._envs:
-            self._envs.pop().close()
+        while self.seats:
+            self.seats.pop().env.close()
 
     def _keep(self, slot: int, observation: Any) -> None:
         """Copy the observation at once, because environments may share or reuse the array."""
@@ -123,7 +158,7 @@ def play(fleet: Fleet, act: Act, seeds: Sequence[int]) -> list[float]:
     for slot in slots.tolist():
         fleet.reset(slot, seeds[slot])
     while len(slots):
-        rewards, terminated, truncated = fleet.step(slots, act(*fleet.observe(slots)))
+        rewards, terminated, truncated = fleet.step(slots, act(*fleet.observe(slots), slots))
         returns[episode_in[slots]] += rewards
         for slot in slots[terminated | truncated].tolist():
             if started < len(seeds):
@@ -139,7 +174,7 @@ def random_actor(spaces: Spaces, size: int, seed: int) -> Act:
     """Random actions for a fleet of up to `size`."""
     batch = batch_space(spaces.action, size)
     batch.seed(seed)
-    return lambda _, steps: np.asarray(batch.sample()[: len(steps)], spaces.action.dtype)
+    return lambda _, steps, slots: np.asarray(batch.sample()[: len(slots)], spaces.action.dtype)
 
 
 @contextmanager

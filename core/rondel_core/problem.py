@@ -14,7 +14,9 @@ from rondel_core.errors import InputError, RondelError, blaming
 from rondel_core.experts.base import Expert
 from rondel_core.experts.loading import load_expert
 from rondel_core.fleet import Fleet, random_actor
+from rondel_core.foresight import prove_restoring
 from rondel_core.frames import jpeg
+from rondel_core.restoring import has_hook
 from rondel_core.spaces import Spaces
 
 _DEFAULT_FPS = 10
@@ -36,6 +38,12 @@ class Problem:
     """The recipe for environments that render, if `with_camera` has found one."""
     no_camera: str | None = None
     """Why it has not."""
+    labels_live: bool = False
+    """Whether the expert answers beside the environments, so that nothing is queued."""
+    foresight: bool = False
+    """Whether chunks get their targets from the expert's rollouts in a restored simulator."""
+    no_foresight: str | None = None
+    """Why they cannot, where they would."""
 
     @classmethod
     def inspect(
@@ -75,13 +83,29 @@ class Problem:
             raise InputError("People teach this environment, so there is no expert to load. Name a scripted one.")
         return load_expert(self.expert, self.spaces, self.time_limit)
 
-    def try_out(self) -> None:
-        """Let the expert drive one step, so that a misfit shows before anything is stored."""
-        slots = np.arange(1)
+    def tried_out(self, config: RunConfig) -> Self:
+        """Let the expert drive one step, so that a misfit shows before anything is stored, and note what it needs."""
+        expert, slots = self.load_expert() if self.expert else None, np.arange(1)
         with closing(self.fleet(1)) as fleet:
             fleet.reset(0, seed=0)
-            act = random_actor(self.spaces, 1, seed=0) if self.expert is None else self.load_expert().act
-            fleet.step(slots, act(*fleet.observe(slots)))
+            act = expert.driver(fleet) if expert else random_actor(self.spaces, 1, seed=0)
+            fleet.step(slots, act(*fleet.observe(slots), slots))
+            hooked = has_hook(fleet.seats[0].env)
+        if expert is None or config.mode != "scripted":
+            return self
+        tried = replace(self, labels_live=expert.live)
+        if config.policy.horizon == 1 or expert.plans:
+            return tried
+        try:
+            prove_restoring(self.fleet)
+        except RondelError as error:
+            if hooked:
+                raise InputError(f"save_state() and load_state() of {self.env.name} miss something. {error}") from error
+            return replace(tried, no_foresight=str(error))
+        return replace(tried, foresight=True, labels_live=True)
+
+    def expert_workers(self, config: RunConfig) -> int:
+        return config.labeling.workers if config.mode == "scripted" and not self.labels_live else 0
 
     def fingerprint(self) -> dict[str, str]:
         """What must stay the same for old labels to keep their meaning."""

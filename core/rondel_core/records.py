@@ -1,14 +1,14 @@
 """The frozen values that pass between workers, the service and the database."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from rondel_core.columns import Array, Columns
-from rondel_core.spaces import Spaces, empty
+from rondel_core.spaces import Spaces, empty, shape_of
 
 NO_POLICY = -1
 """The policy version of round 0. Any other version is the index of the round that trained it."""
@@ -49,8 +49,25 @@ class Labels:
     actions: Array
     seconds: float = 0
     """A person's time, watching included, so there may be time and no rows."""
-    cues: Columns | None = None
-    """For a person driving: the observation that was on screen one reaction time before each action."""
+    details: Columns = field(default_factory=dict)
+    """Any of the columns of `label_details`."""
+
+    @property
+    def cost(self) -> int:
+        return len(self.rows) + int(np.sum(self.details.get("calls", 0)))
+
+
+def label_details(spaces: Spaces, plan_length: int) -> Columns:
+    """What may go with each label, with no rows. This is their one definition."""
+    return {
+        # For a person driving: how many steps earlier the frame was shown that they were reacting to.
+        "lag": np.zeros(0, np.int32),
+        # The actions that the expert would take next, and how many of those there are.
+        "plan": np.zeros((0, plan_length, *shape_of(spaces.action)), spaces.action.dtype),
+        "planned": np.zeros(0, np.int32),
+        # The further calls of the expert that the plan took. Each counts as a label.
+        "calls": np.zeros(0, np.int32),
+    }
 
 
 @dataclass(frozen=True)

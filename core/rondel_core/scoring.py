@@ -35,9 +35,9 @@ class Yardstick:
 
 
 def summarise(returns: Sequence[float], yardstick: Yardstick | None = None) -> Evaluation:
-    mean, low, high = _interval(np.array(returns))
+    mean, low, high = interval(np.array(returns))
     scores = yardstick.scores(returns) if yardstick else None
-    score, score_low, score_high = (None, None, None) if scores is None else _interval(scores)
+    score, score_low, score_high = (None, None, None) if scores is None else interval(scores)
     return Evaluation(
         episodes=len(returns),
         return_mean=mean,
@@ -53,7 +53,8 @@ def _standard_error(values: Array) -> float:
     return float(values.std(ddof=1) / np.sqrt(len(values)))
 
 
-def _interval(values: Array) -> tuple[float, float | None, float | None]:
+def interval(values: Array) -> tuple[float, float | None, float | None]:
+    """The mean, and the ends of its 95% t interval."""
     mean = float(values.mean())
     if len(values) < 2:
         return mean, None, None

@@ -29,8 +29,8 @@ def generator(seed: int, *path: int | str) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=words))
 
 
-def episode_seeds(seed: int, purpose: Purpose, count: int) -> list[int]:
-    return [_episode_seed(seed, purpose, 0, index) for index in range(count)]
+def episode_seeds(seed: int, purpose: Purpose, count: int, skip: int = 0) -> list[int]:
+    return [_episode_seed(seed, purpose, 0, index) for index in range(skip, skip + count)]
 
 
 def episode_id(attempt: int, number: int) -> int:

@@ -8,9 +8,9 @@ import torch
 
 from rondel_core.columns import Array, Columns, concatenate, length, take
 from rondel_core.config import SelectionConfig
-from rondel_core.policies.base import Policy, windows
+from rondel_core.policies.base import Policy, tensors
 from rondel_core.policies.ensemble import Ensemble
-from rondel_core.spaces import Spaces
+from rondel_core.samples import Layout
 
 _MEMORY = 8192
 _MEMORY_BYTES = 32 << 20
@@ -34,12 +34,12 @@ class Selector:
         self, config: SelectionConfig, policy: Policy, labeled: Columns | None, rng: np.random.Generator
     ) -> None:
         self._config, self._policy, self._rng = config, policy, rng
-        self._known = torch.zeros(0, policy.encoder.size) if labeled is None else self._features(labeled)
+        self._known = torch.zeros(0) if labeled is None else self._features(labeled)
         self._recent, self._window = np.zeros(0), max(_WINDOW, round(10 / config.rate))
         self._owed = 0.0
 
     def pick(self, observations: Columns, record: bool = True) -> tuple[Array, Array]:
-        """For each row: whether to ask about it, and how urgently. Those picked count as asked.
+        """For each row of histories: whether to ask about it, and how urgently. Those picked count as asked.
 
         Without `record`, the scores are held against the threshold and do not move it.
         """
@@ -70,7 +70,7 @@ class Selector:
             case "disagreement":
                 assert isinstance(self._policy, Ensemble)
                 with torch.inference_mode():
-                    spread = self._policy.disagreement(windows(observations)).sqrt().numpy()
+                    spread = self._policy.disagreement(tensors(observations)).sqrt().numpy()
                 # The members learn nothing until the round ends. The gap keeps one doubt from using up its queries.
                 return np.asarray(spread * gaps * (1 + _ROUNDING * jitter))
         return jitter
@@ -84,12 +84,12 @@ class Selector:
         return np.asarray(distances.amin(1).double() / self._policy.encoder.values**0.5)
 
     def _features(self, observations: Columns) -> torch.Tensor:
-        return self._policy.encoder.forward(windows(self._policy.spaces.observations_in(observations)))[:, 0]
+        return self._policy.encoder.sketch(tensors(self._policy.spaces.observations_in(observations)))
 
 
-def remembered(spaces: Spaces, before: Columns | None, blocks: Iterable[Columns]) -> Columns | None:
-    """The latest labeled steps, as many as a selector can quickly compare against."""
+def remembered(layout: Layout, before: Columns | None, blocks: Iterable[Columns]) -> Columns | None:
+    """The latest samples, as many as a selector can quickly compare against."""
     for block in blocks:
         joined = block if before is None else concatenate([before, block])
-        before = take(joined, slice(max(length(joined) - spaces.rows_within(_MEMORY_BYTES, _MEMORY), 0), None))
+        before = take(joined, slice(max(length(joined) - layout.rows_within(_MEMORY_BYTES, _MEMORY), 0), None))
     return before

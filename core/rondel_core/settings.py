@@ -19,10 +19,13 @@ from rondel_core.tasks import TASKS
 Settings: TypeAlias = dict[str, Any]
 """Values by dotted key, such as `train.steps`. In this form, layers of settings merge with `|`."""
 
+REFERENCES = ("env", "expert", "policy.kind", "policy.encoder")
+"""The settings that can name a file."""
+
 MAX_FILE_BYTES = 1 << 20
 MAX_DEPTH = 16
 
-_PEOPLES_RULE = "disagreement"
+_PEOPLES_RULE = "novelty"
 _MEMBERS = 4
 
 # What a resumed run may change: how long it goes on and where it runs, but not what its labels mean.
@@ -63,7 +66,7 @@ def read_file(path: Path) -> Settings:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
     with chdir(path.parent):
-        for key in ("env", "expert"):
+        for key in REFERENCES:
             if isinstance(settings.get(key), str):
                 settings[key] = references.absolute(settings[key])
     return settings
@@ -97,7 +100,7 @@ def build(settings: Settings) -> RunConfig:
         task = TASKS.get(str(name).lower())
         if task is None:
             raise InputError(
-                f"There is no task '{name}'.{_suggestion(str(name), TASKS)} The tasks are "
+                f"There is no task '{name}'.{suggestion(str(name), TASKS)} The tasks are "
                 f"{', '.join(TASKS)}. For your own, give a .toml file, or --env and --expert."
             )
         controls = [{"name": label, "keys": keys} for label, keys in task.controls.items()]
@@ -105,14 +108,13 @@ def build(settings: Settings) -> RunConfig:
         if settings.get("env", task.env) == task.env:
             own["people.controls"] = controls
         settings = own | settings | {"task": str(name).lower()}
-    settings = _implied(settings) | settings
+    places = {key: references.absolute(settings[key]) for key in REFERENCES if isinstance(settings.get(key), str)}
+    settings = _implied(settings) | settings | places
     try:
-        config = RunConfig.model_validate(_nest(settings))
+        return RunConfig.model_validate(_nest(settings))
     except ValidationError as error:
         faults = (fault for fault in error.errors() if fault["type"] != "default_factory_not_called")
         raise InputError(" ".join(dict.fromkeys(map(_explain, faults)))) from None
-    places = {"env": references.absolute(config.env), "expert": references.absolute(config.expert)}
-    return config.model_copy(update=places)
 
 
 def revise(stored: RunConfig, changes: Settings) -> RunConfig:
@@ -153,8 +155,8 @@ def _leaves(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]
         raise InputError(f"The setting {prefix.partition('.')[0]} is nested more than {MAX_DEPTH} deep.")
     for name, value in values.items():
         key = f"{prefix}{name}"
-        if key.startswith("env_kwargs."):
-            # An environment's arguments are the user's own: they keep their spelling, and a table stays one value.
+        if "kwargs." in key:
+            # A constructor's arguments are the user's own: they keep their spelling, and a table stays one value.
             yield key, value
             continue
         # A key may be spelled as its flag is, and in any letter case.
@@ -165,13 +167,12 @@ def _leaves(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]
 def _nest(settings: Settings) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for dotted, value in settings.items():
-        section, dot, key = dotted.partition(".")
-        if not dot:
-            nested[section] = value
-        elif isinstance(nested.setdefault(section, {}), dict):
-            nested[section][key] = value
-        else:
-            raise InputError(f"The setting {section} has a value, so {dotted} cannot be set.")
+        *sections, key = dotted.split(".", dotted.partition("kwargs.")[0].count(".") + ("kwargs." in dotted))
+        place = nested
+        for section in sections:
+            if not isinstance(place := place.setdefault(section, {}), dict):
+                raise InputError(f"The setting {section} has a value, so {dotted} cannot be set.")
+        place[key] = value
     return nested
 
 
@@ -183,7 +184,7 @@ def known_keys(model: type[BaseModel] = RunConfig, prefix: str = "") -> Iterator
             yield prefix + name
 
 
-def _suggestion(word: str, options: Iterable[str]) -> str:
+def suggestion(word: str, options: Iterable[str]) -> str:
     options = list(options)
     word = word.lower()
     same_name = [option for option in options if option.split(".")[-1] == word.split(".")[-1]]
@@ -195,11 +196,13 @@ def _explain(fault: ErrorDetails) -> str:
     key, value = ".".join(map(str, fault["loc"])), fault["input"]
     if fault["type"] == "extra_forbidden":
         key += f".{next(iter(value))}" if isinstance(value, dict) and value else ""
-        return f"There is no setting '{key}'.{_suggestion(key, known_keys())}"
+        return f"There is no setting '{key}'.{suggestion(key, known_keys())}"
     if fault["type"] == "missing" and key in ("env", "expert"):
         return f"Name a task ({', '.join(TASKS)}), or give both --env and --expert."
     if fault["type"] == "model_type":
         inside = [known for known in known_keys() if known.startswith(f"{key}.")]
         return f"{key} is a section. Set one of its keys: {', '.join(inside)}."
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    return f"{key} {reason}, but is {value!r}." if key else f"{reason}."
+    if fault["type"] == "value_error" and isinstance(value, dict) and key in ("", "policy"):
+        return f"{key}{'.' * bool(key)}{reason}."
+    return f"{key} {reason}, but is {value!r}."

@@ -4,7 +4,7 @@ An observation is split into one column per leaf of its space: `observations` fo
 `observations/KEY` inside a Dict and `observations/INDEX` inside a Tuple. An action is one array.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -24,6 +24,8 @@ MAX_NESTING = 8
 MAX_OBSERVATION_BYTES = 4 << 20
 MAX_CHOICES = 100_000
 
+# A smaller array is more likely a grid of codes than a picture.
+_MIN_PICTURE_SIDE = 16
 _LARGEST_ACTION = np.finfo(np.float32).max
 
 
@@ -67,12 +69,25 @@ class Spaces:
     def observation_bytes(self) -> int:
         return sum(column.nbytes for column in self.empty_observations(1).values())
 
+    def only(self, keys: Sequence[str]) -> "Spaces":
+        """The same with just the named parts of the observation, such as `image` or `arm/joints`. None means all."""
+        paths = [name.removeprefix(OBSERVATIONS) for name in self.leaves]
+        for key in keys:
+            if not any(f"{path}/".startswith(f"/{key}/") for path in paths):
+                parts = ", ".join(path[1:] for path in paths) or "none, since it is neither a Dict nor a Tuple"
+                raise InputError(f"policy.keys names '{key}', but the parts of the observation are {parts}.")
+        return Spaces(_pruned(self.observation, "", keys), self.action) if keys else self
+
     def empty_observations(self, count: int) -> Columns:
         return {name: empty(leaf, count) for name, leaf in self.leaves.items()}
 
-    def rows_within(self, size: int, most: int) -> int:
-        """How many observations, from 1 to `most`, fit in `size` bytes."""
-        return min(max(size // self.observation_bytes, 1), most)
+    def plain_observations(self, count: int) -> Columns:
+        """Valid ones: zeros, and the first value of each choice."""
+        columns = self.empty_observations(count)
+        for name, leaf in self.leaves.items():
+            if isinstance(leaf, Discrete | MultiDiscrete):
+                columns[name][:] = leaf.start
+        return columns
 
     def observations_in(self, columns: Columns) -> Columns:
         return {name: columns[name] for name in self.leaves}
@@ -166,6 +181,15 @@ def empty(leaf: Leaf, count: int) -> Array:
     return np.zeros((count, *shape_of(leaf)), leaf.dtype)
 
 
+def picture_axes(leaf: Leaf) -> tuple[int, int] | None:
+    """Where an image has its rows and its columns, counted from the end. None for anything else."""
+    shape = shape_of(leaf)
+    if not (isinstance(leaf, Box) and leaf.dtype == np.uint8 and 2 <= len(shape) <= 4):
+        return None
+    rows, columns = (-3, -2) if len(shape) > 2 and shape[-1] < _MIN_PICTURE_SIDE else (-2, -1)
+    return (rows, columns) if min(shape[rows], shape[columns]) >= _MIN_PICTURE_SIDE else None
+
+
 def half_range(space: Box) -> Array:
     """Half the distance between the bounds, or 1 where one is missing."""
     half = (space.high.astype(np.float64) - space.low) / 2
@@ -207,6 +231,15 @@ def _walk(space: Space[Any], route: Route) -> Iterator[tuple[Route, Leaf]]:
             f"The space of {_name(route)} is {space}, which is not supported. Use Box, Discrete, "
             "MultiDiscrete or MultiBinary, alone or inside Dict and Tuple."
         )
+
+
+def _pruned(space: Any, path: str, keys: Sequence[str]) -> Any:
+    """What is kept of a Tuple becomes a Dict by index, so that the whole observation still fits."""
+    if path[1:] in keys:
+        return space
+    parts: Any = space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces)
+    wanted = [(name, part) for name, part in parts if any(f"/{key}/".startswith(f"{path}/{name}/") for key in keys)]
+    return Dict({name: _pruned(part, f"{path}/{name}", keys) for name, part in wanted})
 
 
 def _nest(space: Space[Any], route: Route, values: Mapping[str, Any]) -> Any:

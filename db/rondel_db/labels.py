@@ -21,10 +21,13 @@ class Part:
     labeler: str
     rows: Array
     actions: Array
-    cues: Columns
-    """Empty, or the observations that a person was reacting to."""
+    details: Columns
     counts: Array
     """For each of `rows`, whether this label is the one that the step trains on."""
+
+    def cost(self, which: Array) -> int:
+        """How many labels some of `rows` count as, with the expert's calls for their plans."""
+        return int((which * (1 + self.details.get("calls", 0))).sum())
 
     def matching(self, steps: Columns, scope: Any) -> Array:
         """Which of `rows` fall under `scope`, a row of the `retractions` table."""
@@ -68,7 +71,7 @@ def parts_of(connection: Connection, block_id: int, steps: Columns, retracted: S
     for row in connection.execute(select(labels).filter_by(block_id=block_id).order_by(labels.c.id)):
         data = unpack(row.data)
         rows, actions = data.pop("rows"), data.pop("actions")
-        part = Part(row.id, row.round, row.used, row.labeler, rows, actions, cues=data, counts=~labeled[rows])
+        part = Part(row.id, row.round, row.used, row.labeler, rows, actions, details=data, counts=~labeled[rows])
         for scope in retracted:
             part.counts[part.matching(steps, scope)] = False
         labeled[part.rows[part.counts]] = True
@@ -79,5 +82,5 @@ def parts_of(connection: Connection, block_id: int, steps: Columns, retracted: S
 def recount(connection: Connection, run_id: str, block_id: int) -> None:
     """Bring the block's `used` figures up to date, so that a status need not read any block."""
     for part in parts_of(connection, block_id, read_steps(connection, block_id), in_force(connection, run_id)):
-        if (used := int(part.counts.sum())) != part.used:
+        if (used := part.cost(part.counts)) != part.used:
             connection.execute(update(labels).filter_by(id=part.id).values(used=used))

@@ -4,7 +4,7 @@ The rows and actions given here are trusted: the service has checked them.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, delete, func, insert, select, update
@@ -32,6 +32,7 @@ class Terms:
     """Whether to queue a single query once more, for someone else."""
     agreement: Callable[[Array, Array], float] | None = None
     """Compares a second opinion with the first."""
+    details: Columns = field(default_factory=dict)
 
 
 def add_steps(db: Database, run_id: str, block: StepBlock, max_waiting: float) -> None:
@@ -108,6 +109,12 @@ def renew(db: Database, run_id: str, lease: str, seconds: float) -> None:
             raise _lost()
 
 
+def withdraw(db: Database, run_id: str) -> None:
+    """Empty the queue, for a run in which nobody will answer it."""
+    with locked(db, run_id) as (connection, _):
+        connection.execute(delete(queries).filter_by(run_id=run_id))
+
+
 def skip(db: Database, run_id: str, lease: str, seconds: float = 0) -> None:
     """Withdraw the lease's queries. Their steps stay unlabeled, and the round asks about others."""
     with locked(db, run_id) as (connection, run):
@@ -135,7 +142,7 @@ def submit(db: Database, run_id: str, lease: str, actions: Array, terms: Terms |
         asked, place = unpack(entry.data), {"run_id": run_id, "block_id": entry.block_id}
         second = entry.answered_by is not None
         agreement = terms.agreement(asked["first"], actions) if second and terms.agreement else None
-        given = Labels(entry.labeler, asked["rows"], actions, terms.seconds)
+        given = Labels(entry.labeler, asked["rows"], actions, terms.seconds, terms.details)
         notes = {"lease": lease, "compared_with": entry.answered_by, "agreement": agreement}
         _add_labels(db, connection, given, **place, **notes, round=run.open_round)
         connection.execute(delete(queries).filter_by(id=entry.id))
@@ -226,6 +233,6 @@ def _add_queries(connection: Connection, asked: Columns, **values: Any) -> None:
 
 
 def _add_labels(db: Database, connection: Connection, given: Labels, **values: Any) -> None:
-    values |= {"labeler": given.labeler, "seconds": given.seconds, "used": len(given.rows)}
-    packed = _packed({"rows": given.rows, "actions": given.actions} | (given.cues or {}))
-    connection.execute(insert(labels).values(created_at=db.now), values | packed)
+    values |= {"labeler": given.labeler, "seconds": given.seconds, "size": given.cost, "used": given.cost}
+    packed = _packed({"rows": given.rows, "actions": given.actions} | given.details)
+    connection.execute(insert(labels).values(created_at=db.now), packed | values)

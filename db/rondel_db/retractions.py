@@ -28,7 +28,7 @@ def add(connection: Connection, run_id: str, scope: Scope, by: str) -> Retractio
     for block_id in touched:
         steps = read_steps(connection, block_id)
         for part in parts_of(connection, block_id, steps, retracted=()):
-            if hits := int(part.matching(steps, terms).sum()):
+            if hits := part.cost(part.matching(steps, terms)):
                 matched += hits
                 in_rounds.add(part.round)
     if not matched:

@@ -137,6 +137,7 @@ labels = Table(
     Column("block_id", ForeignKey(blocks.c.id), nullable=False),
     # The first round that trains on these labels: explicit, because ids can commit out of order.
     Column("round", Integer, nullable=False),
+    # With the further calls of the expert that their plans took.
     Column("size", Integer, nullable=False),
     # How many of them count: neither retracted nor second to another label of the step.
     Column("used", Integer, nullable=False),

@@ -92,8 +92,10 @@ class Client:
         with self._call(self._timeout) as options:
             self._labeling.Renew(labeling_pb2.RenewRequest(run_id=run_id, lease=lease), **options)
 
-    def submit_labels(self, run_id: str, lease: str, actions: Array) -> int:
-        request = labeling_pb2.SubmitLabelsRequest(run_id=run_id, lease=lease, actions=codec.encode_array(actions))
+    def submit_labels(self, run_id: str, lease: str, actions: Array, details: Columns | None = None) -> int:
+        request = labeling_pb2.SubmitLabelsRequest(
+            run_id=run_id, lease=lease, actions=codec.encode_array(actions), details=codec.encode_columns(details or {})
+        )
         with self._call(self._timeout) as options:
             return self._labeling.SubmitLabels(request, **options).labels
 

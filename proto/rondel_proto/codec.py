@@ -132,13 +132,13 @@ def _encode_labels(given: Labels) -> labeling_pb2.LiveLabels:
         rows=encode_array(given.rows),
         actions=encode_array(given.actions),
         seconds=given.seconds,
-        cues=encode_columns(given.cues) if given.cues else None,
+        details=encode_columns(given.details),
     )
 
 
 def _decode_labels(message: labeling_pb2.LiveLabels) -> Labels:
-    cues = decode_columns(message.cues) or None
-    return Labels(message.labeler, _or_empty(message.rows), _or_empty(message.actions), message.seconds, cues)
+    details = decode_columns(message.details)
+    return Labels(message.labeler, _or_empty(message.rows), _or_empty(message.actions), message.seconds, details)
 
 
 def _or_empty(message: columns_pb2.Array) -> Array:

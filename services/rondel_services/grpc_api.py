@@ -119,8 +119,8 @@ class _Labeling(_Servicer, labeling_pb2_grpc.LabelingServicer):
     async def SubmitLabels(
         self, request: labeling.SubmitLabelsRequest, context: Context
     ) -> labeling.SubmitLabelsResponse:
-        actions = codec.decode_array(request.actions)
-        stored = await self._service.submit_labels(request.run_id, request.lease, actions)
+        actions, details = codec.decode_array(request.actions), codec.decode_columns(request.details)
+        stored = await self._service.submit_labels(request.run_id, request.lease, actions, details=details)
         return labeling.SubmitLabelsResponse(labels=stored)
 
 

@@ -33,7 +33,6 @@ class Judge:
         self._db, self._run_id, self._config, self._play = db, run_id, config, play
         self._seeds = episode_seeds(config.seed, Purpose.SELECT, config.evaluation.episodes)
         self._yardstick = self._measure_yardstick()
-        self._overturned = 0
         done = reports.status(db, run_id).rounds
         self._results: dict[int, Evaluation] = {one.index: one for one in done if one.episodes}
         self._drop_tainted()
@@ -79,8 +78,8 @@ class Judge:
         while not self._is_full(self._results[self._best()]):
             self.evaluate(self._best(), in_full=True)
         rounds.set_best(self._db, self._run_id, self._best())
-        used = self._overturned * len(self._seeds)
-        fresh = episode_seeds(self._config.seed, Purpose.FINAL, used + len(self._seeds))[used:]
+        # Each round has its own, since those that overturned an earlier one have had a say in the run.
+        fresh = episode_seeds(self._config.seed, Purpose.FINAL, len(self._seeds), self._best() * len(self._seeds))
         returns = self._play(self._best(), fresh)
         runs.set_progress(self._db, self._run_id, 0.5)
         return summarise(returns, Yardstick(self._experts_returns(fresh), self._yardstick.random))
@@ -94,8 +93,9 @@ class Judge:
         open_ended = self._config.target_score is None and self._config.mode == "scripted"
         if not (open_ended and self.target_reached and final.score is not None and final.score < _CONFIRMING_SCORE):
             return False
-        self._results[self._best()] = final
-        self._overturned += 1
+        lucky = self._best()
+        self._results[lucky] = final
+        rounds.record_evaluation(self._db, self._run_id, lucky, final, 0, self._best())
         return True
 
     def _best(self) -> int:
@@ -121,8 +121,9 @@ class Judge:
 
     def _measure_yardstick(self) -> Yardstick:
         run = runs.get(self._db, self._run_id)
-        if run.expert_returns and len(run.expert_returns) == len(self._seeds) and run.random_return is not None:
-            return Yardstick(run.expert_returns, run.random_return)
+        needed = len(self._seeds) if self._config.scripted_expert else 0
+        if run.random_return is not None and len(known := run.expert_returns or []) == needed:
+            return Yardstick(known, run.random_return)
         runs.set_phase(self._db, self._run_id, Phase.BASELINE)
         expert = self._experts_returns(self._seeds)
         random = fmean(self._play("random", self._seeds[:_RANDOM_EPISODES]))

@@ -16,6 +16,7 @@ from rondel_core.columns import Array, Columns, length
 from rondel_core.errors import BusyError, ConflictError, InputError
 from rondel_core.people import Command, check_name
 from rondel_core.records import Answer, Checkpoint, Claim, Offer, StepBlock
+from rondel_core.samples import Layout
 from rondel_core.spaces import Spaces
 from rondel_core.status import RunStatus
 from rondel_db import control, dataset, episodes, queue, reports, rounds, runs
@@ -117,7 +118,8 @@ class Service:
             if (standing := await self._standing(served)).collecting:
                 most = int(min(limit, standing.labels_left))
                 if claim := await self._in_turn(queue.claim, run_id, labeler, lease, most, seconds):
-                    return replace(claim, queries=_pick(served.spaces, claim.queries, "episode", "step", "proposal"))
+                    shown = (*served.spaces.leaves, "episode", "step", "proposal")
+                    return replace(claim, queries={name: claim.queries[name] for name in shown})
             if (left := deadline - time.monotonic()) <= 0 or not await served.line.wait(labeler, left):
                 return None
 
@@ -135,13 +137,16 @@ class Service:
         await self._in_turn(queue.skip, run_id, lease, min(seconds, longest))
         self.labeled.announce()
 
-    async def submit_labels(self, run_id: str, lease: str, actions: Array, seconds: float = 0) -> int:
+    async def submit_labels(
+        self, run_id: str, lease: str, actions: Array, seconds: float = 0, details: Columns | None = None
+    ) -> int:
         """`seconds` is a person's time on the query. More than a lease's length is taken to include a break."""
         served = await self._leased(run_id, lease)
         config, actions = served.run.config, validation.checked_actions(served.spaces, actions, len(actions))
         ask_again = config.mode != "scripted" and secrets.SystemRandom().random() < config.people.overlap
         seconds = min(seconds, config.labeling.lease_seconds)
-        terms = queue.Terms(seconds, config.budget.labels, ask_again, served.spaces.agreement)
+        details = validation.checked_details(served.spaces, details or {}, len(actions), ("plan", "planned"))
+        terms = queue.Terms(seconds, config.budget.labels, ask_again, served.spaces.agreement, details)
         stored = await self._in_turn(queue.submit, run_id, lease, actions, terms)
         if ask_again:
             self.queued.announce()
@@ -157,12 +162,13 @@ class Service:
     async def read_labels(
         self, run_id: str, round_index: int, retractions: Sequence[int] = ()
     ) -> AsyncIterator[Columns]:
-        spaces = (await self.served(run_id)).spaces
+        served = await self.served(run_id)
         if not 0 <= round_index < (await asyncio.to_thread(runs.get, self.db_of(run_id), run_id)).open_round:
             raise ConflictError(f"Round {round_index} is not sealed, so its labels may still change.")
-        blocks = dataset.labeled_steps(self.db_of(run_id), run_id, round_index, retractions, cued=True)
+        layout = Layout.of(served.spaces, served.run.config.policy)
+        blocks = dataset.samples(self.db_of(run_id), run_id, layout, round_index, retractions)
         while (block := await asyncio.to_thread(next, blocks, None)) is not None:
-            yield _pick(spaces, block, "episode", "actions")
+            yield block
 
     async def report_progress(self, run_id: str, progress: float) -> None:
         await self.served(run_id)
@@ -251,10 +257,6 @@ class Service:
                 )
                 served.looked_at = began
             return served.standing
-
-
-def _pick(spaces: Spaces, steps: Columns, *names: str) -> Columns:
-    return spaces.observations_in(steps) | {name: steps[name] for name in names}
 
 
 async def _patiently(attempt: Callable[[], Awaitable[T | None]], hint: changes.Changes, seconds: float) -> T | None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from rondel_core.columns import Array, Columns, length
 from rondel_core.errors import InputError
 from rondel_core.people import check_name
-from rondel_core.records import NO_POLICY, Driver, Labels, Offer, StepBlock, empty_frames, empty_steps
+from rondel_core.records import NO_POLICY, Driver, Labels, Offer, StepBlock, empty_frames, empty_steps, label_details
 from rondel_core.spaces import BadActionError, Spaces, empty, shape_of
 
 MAX_SECONDS = 86_400
+MAX_LAG = 100_000
 
 
 def checked_block(spaces: Spaces, block: StepBlock) -> StepBlock:
@@ -59,6 +61,28 @@ def checked_actions(spaces: Spaces, actions: Array, count: int) -> Array:
         raise InputError(f"For row {error.row}, the labeler gave {error}.") from None
 
 
+def checked_details(spaces: Spaces, details: Columns, count: int, allowed: Collection[str] | None = None) -> Columns:
+    """What goes with `count` labels, with the planned actions fitted to the action space and the rest zeroed."""
+    if not details:
+        return details
+    steps = details["plan"].shape[1] if "plan" in details and details["plan"].ndim > 1 else 0
+    expected = label_details(spaces, steps)
+    allowed = allowed or expected.keys()
+    if not details.keys() <= {*allowed} or ("plan" in details) != ("planned" in details):
+        raise InputError(f"A label's details can be {', '.join(allowed)}, and plan goes with planned.")
+    if _check_columns({name: expected[name] for name in details}, details) != count:
+        raise InputError(f"There are {count} labels, but details for {length(details)}.")
+    for name, most in (("lag", MAX_LAG), ("planned", steps), ("calls", steps)):
+        if name in details and not 0 <= details[name].min() <= details[name].max() <= most:
+            raise InputError(f"A label's {name} must be from 0 to {most:,}.")
+    if "plan" not in details:
+        return details
+    plan, held = np.zeros_like(details["plan"]), np.arange(steps) < details["planned"][:, None]
+    if held.any():
+        plan[held] = checked_actions(spaces, details["plan"][held], int(held.sum()))
+    return details | {"plan": plan}
+
+
 def check_lease(lease: str) -> None:
     if not re.fullmatch(r"[!-~]{16,64}", lease):
         raise InputError("A lease must be 16 to 64 visible ASCII characters, chosen at random.")
@@ -69,9 +93,8 @@ def _checked_labels(spaces: Spaces, given: Labels) -> Labels:
     if not 0 <= given.seconds <= MAX_SECONDS:
         raise InputError(f"A labeler's time must be from 0 to {MAX_SECONDS:,} seconds, but is {given.seconds}.")
     count = len(given.rows)
-    if given.cues and _check_columns(spaces.empty_observations(0), given.cues) != count:
-        raise InputError(f"There are {count} live labels, but {length(given.cues)} cues.")
-    return replace(given, actions=checked_actions(spaces, given.actions, count) if count else empty(spaces.action, 0))
+    actions = checked_actions(spaces, given.actions, count) if count else empty(spaces.action, 0)
+    return replace(given, actions=actions, details=checked_details(spaces, given.details, count))
 
 
 def _moment_columns(spaces: Spaces, given: Columns) -> Columns:

@@ -14,6 +14,12 @@ import psutil
 import pytest
 
 import rondel
+from rondel.folder import RunFolder
+from rondel.storage import opened
+from rondel_core.columns import concatenate
+from rondel_core.samples import Layout
+from rondel_core.spaces import Spaces
+from rondel_db import dataset, runs
 from tests import toys
 
 TOYS = toys.__file__
@@ -61,6 +67,14 @@ def rows_of(folder="run"):
     rondel.export_data(folder, "rows.npz")
     with np.load("rows.npz") as file:
         return dict(file)
+
+
+def samples_of(round_index, folder="run"):
+    """What the trainer gets of a round."""
+    with opened(RunFolder(folder)) as (db, run_id):
+        run = runs.get(db, run_id)
+        layout = Layout.of(Spaces.from_json(run.spaces), run.config.policy)
+        return concatenate(list(dataset.samples(db, run_id, layout, round_index, ())))
 
 
 def keys_of(rows):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import numpy as np
 import pytest
 from PIL import Image
 from websockets.sync.client import connect
@@ -18,7 +19,7 @@ import rondel
 from rondel_core.columns import concatenate
 from rondel_proto.client import Client, Endpoint
 from tests import toys
-from tests.app.harness import HANG_SECONDS, keys_of, rows_of, tiny_run, wait_for
+from tests.app.harness import HANG_SECONDS, keys_of, rows_of, samples_of, tiny_run, wait_for
 
 PEOPLE = {"expert": "human", "people.reaction_seconds": 0, "labels_per_round": 10, "rounds": 2, "rollout.envs": 1}
 
@@ -101,8 +102,25 @@ def test_training_allows_for_reaction_time_and_exports_do_not(reaction, lag):
         with closing(Client(Endpoint(found["grpc"], found["token"]))) as client:
             trained = concatenate(list(client.read_labels(rondel.status("run").id, 0)))
         rondel.control("run", "stop")
-    assert trained["observations"][:, toys.STEP].tolist() == [max(step - lag, 0) for step in range(7)]
-    assert trained["actions"][:, 0].tolist() == rows_of()["observations"][:, toys.STEP].tolist() == list(range(7))
+    assert trained["observations"][:, 0, toys.STEP].tolist() == [max(step - lag, 0) for step in range(7)]
+    assert trained["actions"][:, 0, 0].tolist() == rows_of()["observations"][:, toys.STEP].tolist() == list(range(7))
+
+
+@pytest.mark.parametrize("kind", ["mlp", "mixture", "energy", "diffusion"])
+def test_a_takeover_ends_the_learners_chunk_and_what_was_driven_is_a_chunks_target(kind):
+    policy = {"kind": kind, "history": 2, "horizon": 4, "execute": 4, "hidden": [8]}
+    with teaching(policy=policy, demonstration_labels=7, labels_per_round=3) as console, console.seat() as socket:
+        console.drive(socket, 7)
+        shown = console.drive(socket, 7, lambda frame: [frame["step"]] if frame["step"] in (2, 3, 6) else None)
+    learner, state = rondel.load_policy("run", 0), None
+    for frame in shown:
+        if frame["step"] in (3, 4):
+            state.pilot.interrupt(np.arange(1))
+        action, state = learner.predict(frame["values"]["observations"], state)
+        assert frame["proposal"] == pytest.approx(action.tolist(), abs=1e-4)
+    samples = samples_of(1)
+    assert samples["valid"].sum(1).tolist() == [2, 1, 1]
+    assert samples["actions"][0, :2, 0].tolist() == [2, 3]
 
 
 def test_under_a_gate_people_see_only_calls_and_the_budget_holds():

@@ -41,7 +41,9 @@ def test_each_task_names_its_controls_and_renders_with_no_screen(task):
     config = settings.build({"task": task, "expert": "human"})
     problem = Problem.inspect(config).with_camera()
     controls = controls_for(problem.spaces.action, config.people.controls, problem.fps)
-    assert [one.name for one in controls.axes or controls.options] == list(TASKS[task].controls)
+    assert [one.name for one in controls.axes or controls.options] == list(
+        TASKS[task].controls or ["action 0", "action 1"]
+    )
     assert problem.camera
 
 

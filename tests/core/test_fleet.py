@@ -35,7 +35,7 @@ def fleet_of(size, **kwargs):
     return Fleet(EnvSource.of(Uneven, kwargs, None), Spaces(Uneven.observation_space, Uneven.action_space), size)
 
 
-def idle(observations, steps):
+def idle(observations, steps, slots):
     return np.zeros(len(steps), np.int64)
 
 

@@ -1,16 +1,22 @@
+from contextlib import closing
+
 import numpy as np
+import psutil
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rondel_core.columns import take
-from rondel_core.config import PolicyConfig, TrainConfig
+from rondel_core.config import PolicyConfig
 from rondel_core.errors import InputError
 from rondel_core.policies import checkpoint
+from rondel_core.policies.kinds import create
 from rondel_core.policies.player import Player
 from rondel_core.spaces import Spaces
 from rondel_core.training.aggregate import Aggregate
-from rondel_core.training.fit import fit
 from rondel_core.training.novelty import Novelty
+from tests.builders import fitted
 
 PLANE = Box(-np.inf, np.inf, (2,), np.float64)
 POINTS = np.random.default_rng(0).uniform(-1, 1, (1000, 2))
@@ -18,8 +24,9 @@ SIGNS = (POINTS > 0).astype(np.int64)
 
 
 def train(spaces, columns, policy=None, steps=250):
-    policy = policy or checkpoint.create(spaces, PolicyConfig())
-    fit(policy, columns, steps, TrainConfig(), np.random.default_rng(0), lambda _: None)
+    policy = policy or create(spaces, PolicyConfig())
+    single = {name: column[:, None] for name, column in columns.items()}
+    fitted(policy, spaces.observations_in(single), single["actions"], steps=steps)
     return Player(checkpoint.loads(checkpoint.dumps(policy)))
 
 
@@ -81,31 +88,50 @@ def test_five_labels_still_train():
 @pytest.mark.parametrize("action", [Discrete(2), Box(-1, 1, (1,))])
 def test_a_bad_observation_is_refused(observation, message, action):
     with pytest.raises(InputError, match=message):
-        Player(checkpoint.create(Spaces(PLANE, action), PolicyConfig())).predict(observation)
+        Player(create(Spaces(PLANE, action), PolicyConfig())).predict(observation)
 
 
 def test_a_damaged_or_newer_checkpoint_is_refused():
-    data = checkpoint.dumps(checkpoint.create(Spaces(PLANE, Discrete(2)), PolicyConfig()))
+    data = checkpoint.dumps(create(Spaces(PLANE, Discrete(2)), PolicyConfig()))
     for damaged in (b"", data[:100], data[:-1], data.replace(b"rondel", b"others")):
         with pytest.raises(InputError, match="damaged"):
             checkpoint.loads(damaged)
     with pytest.raises(InputError, match=r"format 9.*Upgrade"):
-        checkpoint.loads(data.replace(b'format\\": 1', b'format\\": 9'))
+        checkpoint.loads(data.replace(b'format\\": 2', b'format\\": 9'))
 
 
-def test_the_aggregate_moves_to_disk_past_its_budget_and_drops_nothing(tmp_path):
-    pixels = np.random.default_rng(0).integers(256, size=(300, 100), dtype=np.uint8)
-    aggregate, on_disk = Aggregate(10_000, str(tmp_path)), []
-    for start in range(0, 300, 30):
-        aggregate.append({"pixels": pixels[start : start + 30]})
-        on_disk.append(isinstance(aggregate.columns["pixels"], np.memmap))
-    assert (on_disk[0], on_disk[-1]) == (False, True)
-    assert (aggregate.columns["pixels"] == pixels).all()
+def test_a_feature_that_mostly_rests_is_learned_over_its_whole_range():
+    states = np.r_[np.zeros((4000, 2)), POINTS[:20]]
+    player = train(Spaces(PLANE, PLANE), {"observations": states, "actions": states}, steps=600)
+    assert np.abs(player.predict(POINTS[:20])[0] - POINTS[:20]).max() < 0.1
+
+
+@given(st.integers(0, 4000), st.lists(st.integers(1, 40), min_size=1, max_size=6), st.randoms())
+def test_the_aggregate_gives_back_every_row_whatever_its_budget(budget, sizes, random):
+    rng, total = np.random.default_rng(random.getrandbits(32)), sum(sizes)
+    columns = {"pixels": rng.integers(256, size=(total, 5, 7), dtype=np.uint8), "value": rng.random((total, 2), "f4")}
+    with closing(Aggregate(budget)) as aggregate:
+        for rows in np.split(np.arange(total), np.cumsum(sizes)[:-1]):
+            aggregate.append(take(columns, rows))
+            wanted = rng.integers(len(aggregate), size=50)
+            np.testing.assert_equal(aggregate.take(wanted), take(columns, wanted))
+
+
+def test_memory_levels_off_past_the_budget(tmp_path):
+    frames = np.random.default_rng(0).integers(256, size=(200, 84, 84, 3), dtype=np.uint8)
+    process, sizes = psutil.Process(), []
+    with closing(Aggregate(8 << 20, str(tmp_path))) as aggregate:
+        for _ in range(50):
+            aggregate.append({"frames": frames})
+            assert (aggregate.take(np.arange(len(aggregate))[-200:])["frames"] == frames).all()
+            sizes.append(process.memory_info().rss)
+    assert sizes[-1] - sizes[9] < 4 * frames.nbytes
 
 
 def test_novelty_is_the_share_of_states_away_from_round_0():
-    steps = {"observations": POINTS, "episode": np.arange(1000) % 10}
-    novelty = Novelty(Spaces(PLANE, Discrete(2)), take(steps, slice(500)))
-    fresh = POINTS[500:]
-    assert novelty.fraction({"observations": fresh}) < 0.1
-    assert 0.5 <= novelty.fraction({"observations": np.r_[fresh, fresh + 3]}) < 0.56
+    steps = {"observations": POINTS[:, None], "episode": np.arange(1000) % 10}
+    novelty = Novelty(Spaces(PLANE, Discrete(2)), PolicyConfig(), take(steps, slice(500)))
+    fresh = POINTS[500:, None]
+    assert novelty.is_novel({"observations": fresh}).mean() < 0.1
+    assert 0.5 <= novelty.is_novel({"observations": np.r_[fresh, fresh + 3]}).mean() < 0.56
+    assert novelty.spread({"observations": 2 * fresh + 3}) == pytest.approx(2, rel=0.1)

@@ -3,26 +3,26 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 
-from rondel_core.config import PolicyConfig, SelectionConfig, TrainConfig
-from rondel_core.policies import checkpoint
+from rondel_core.config import PolicyConfig, SelectionConfig
+from rondel_core.policies.kinds import create
 from rondel_core.selection import Selector
 from rondel_core.spaces import Spaces
-from rondel_core.training.fit import fit
+from tests.builders import fitted
 
 SPACES = Spaces(Box(-np.inf, np.inf, (4,)), Box(-1, 1, (1,)))
 RULES = ["uniform", "novelty", "disagreement"]
 
 
 def states(count, seed):
-    return np.random.default_rng(seed).normal(size=(count, 4)).astype(np.float32)
+    return np.random.default_rng(seed).normal(size=(count, 1, 4)).astype(np.float32)
 
 
-LABELED = {"observations": states(300, seed=0), "actions": np.tanh(states(300, seed=0)[:, :1])}
+LABELED = {"observations": states(300, seed=0), "actions": np.tanh(states(300, seed=0)[..., :1])}
 
 
 def trained(members, batch_size=64):
-    policy = checkpoint.create(SPACES, PolicyConfig(hidden=(16,), members=members))
-    loss = fit(policy, LABELED, 60, TrainConfig(batch_size=batch_size), np.random.default_rng(0), lambda _: None)
+    policy = create(SPACES, PolicyConfig(hidden=(16,), members=members))
+    loss = fitted(policy, SPACES.observations_in(LABELED), LABELED["actions"], steps=60, batch_size=batch_size)
     return policy, loss
 
 
@@ -48,7 +48,7 @@ def test_the_rate_is_followed(ensemble, rule, rate):
 
 @pytest.mark.parametrize("rule", RULES)
 def test_the_rate_is_followed_while_scores_fall(ensemble, rule):
-    visited = states(3000, seed=1) * np.linspace(3, 1, 3000, dtype=np.float32)[:, None]
+    visited = states(3000, seed=1) * np.linspace(3, 1, 3000, dtype=np.float32)[:, None, None]
     assert picks(selector(ensemble, rule, rate=0.05), visited).mean() == pytest.approx(0.05, rel=0.15)
 
 
@@ -73,7 +73,7 @@ def test_only_uniform_ignores_states_far_from_the_labels(ensemble, rule, least, 
 def test_disagreement_follows_the_members_and_not_only_the_distance(ensemble, monkeypatch):
     monkeypatch.setattr(ensemble, "disagreement", lambda seen: 1e-6 + (seen["observations"][:, 0, 0] > 0))
     visited = states(1000, seed=1)
-    assert (visited[picks(selector(ensemble, "disagreement"), visited), 0] > 0).all()
+    assert (visited[picks(selector(ensemble, "disagreement"), visited), 0, 0] > 0).all()
 
 
 def test_looking_without_recording_leaves_the_threshold(ensemble):
@@ -85,14 +85,16 @@ def test_looking_without_recording_leaves_the_threshold(ensemble):
 @pytest.mark.parametrize("batch_size", [1, 64])
 def test_the_acting_member_learns_as_it_would_alone(batch_size):
     (together, loss), (alone, own_loss) = trained(3, batch_size), trained(1, batch_size)
-    seen = {"observations": torch.from_numpy(states(20, seed=1))[:, None]}
+    seen = {"observations": torch.from_numpy(states(20, seed=1))}
     torch.testing.assert_close(together.forward(seen), alone.forward(seen))
     assert loss == pytest.approx(own_loss)
     assert together.disagreement(seen).isfinite().all()
 
 
 def test_different_values_of_a_large_discrete_are_no_duplicates():
-    policy = checkpoint.create(Spaces(Discrete(2000), Discrete(2)), PolicyConfig())
-    config, labeled = SelectionConfig(rule="uniform", rate=1), {"observations": np.array([0])}
-    picked, _ = Selector(config, policy, labeled, np.random.default_rng(0)).pick({"observations": np.arange(3)})
+    policy = create(Spaces(Discrete(2000), Discrete(2)), PolicyConfig())
+    config, labeled = SelectionConfig(rule="uniform", rate=1), {"observations": np.array([[0]])}
+    picked, _ = Selector(config, policy, labeled, np.random.default_rng(0)).pick(
+        {"observations": np.arange(3)[:, None]}
+    )
     assert picked.tolist() == [False, True, True]

@@ -77,7 +77,7 @@ def test_an_environments_arguments_keep_their_case_and_tables():
         ("beta=linear:-4", "beta must be"),
         ("beta=exponential:2", "beta must be"),
         ("beta=cosine", "beta must be"),
-        ("policy=lstm", "policy.kind must be 'mlp'"),
+        ("policy=lstm", "policy.kind must be mlp, mixture, energy, diffusion"),
         ("train=3", "train is a section"),
         ("task=racetrak", "Did you mean 'racetrack'"),
         ("people.controls=[{keys=['KeyA']}]", "people.controls.0.name"),

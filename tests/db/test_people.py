@@ -10,9 +10,20 @@ from rondel_core.config import BudgetConfig
 from rondel_core.errors import AuthError, ConflictError, InputError, NotFoundError
 from rondel_core.people import Command, Person, Role, Scope
 from rondel_core.records import Driver, Labels, TrainOrder
+from rondel_core.samples import Layout
 from rondel_core.status import State
 from rondel_db import activity, control, dataset, episodes, labelers, queue, reports, retractions, rounds, tables
-from tests.builders import counts, echo, echoed_steps, label_next, new_block, new_lease, new_run, stored_steps
+from tests.builders import (
+    ECHO_SPACES,
+    counts,
+    echo,
+    echoed_steps,
+    label_next,
+    new_block,
+    new_lease,
+    new_run,
+    stored_steps,
+)
 
 ROOMY, LONG = 1000, 3600
 TWICE = {"ask_again": True, "agreement": lambda first, second: float((first == second).all())}
@@ -151,7 +162,7 @@ def test_a_retraction_takes_exactly_its_labels_out_and_can_be_restored(db, run, 
     retraction = retract(db, run, **scope, note="<b>")
     assert (stored_steps(db, run), reports.status(db, run).labels) == (left, len(left))
     assert (retraction.labels, retraction.note, control.owes_training(db, run)) == (6 - len(left), "<b>", True)
-    assert echoed_steps(dataset.labeled_steps(db, run, 0, retraction_ids=())) == list(range(6))
+    assert echoed_steps(dataset.samples(db, run, Layout(ECHO_SPACES), 0, retraction_ids=())) == list(range(6))
 
     rounds.begin(db, run, 1, beta=0)
     rounds.seal(db, run, 1, seconds=0)

@@ -148,6 +148,15 @@ def test_an_open_ended_run_goes_on_if_fresh_seeds_show_that_its_round_was_lucky(
     assert not {*first} & {*second}
 
 
+def test_a_round_that_was_only_lucky_stays_overturned_after_a_resume(db):
+    pool = ScriptedPool(db, [], faults={(Phase.TRAIN, 1): [UserCodeError("broken")]})
+    pool.returns |= {0: lambda seed: 100 if seed in pool.played[0][2] else 90, 1: 99.5}
+    with pytest.raises(UserCodeError):
+        pool.coordinate()
+    assert pool.status.rounds[0].score == pytest.approx(0.9)
+    assert pool.resume().best_round == 1
+
+
 def test_an_unchanged_policy_that_succeeds_half_the_time_ends_near_half(db):
     coin = np.random.default_rng(0)
     pool = ScriptedPool(db, [lambda _: 100 * coin.integers(2)] * 10, rounds=10, evaluation={"episodes": 400})

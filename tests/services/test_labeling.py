@@ -139,7 +139,9 @@ def test_two_thousand_frames_come_back_pixel_exact(database_url):
             client.submit_steps(run, block)
         assert label_all(client, run) == list(range(250))
         rounds.seal(db, run, 0, seconds=0)
-        assert np.array_equal(np.concatenate([block["observations"] for block in client.read_labels(run, 0)]), frames)
+        assert np.array_equal(
+            np.concatenate([block["observations"][:, 0] for block in client.read_labels(run, 0)]), frames
+        )
 
 
 def test_a_full_queue_holds_a_rollout_back_until_there_is_room(db, client, monkeypatch):
@@ -250,3 +252,29 @@ def test_a_checkpoint_is_published_whole_or_not_at_all(db, client, run, monkeypa
             client.put_checkpoint(run, checkpoint)
     client.put_checkpoint(run, checkpoint)
     assert client.get_checkpoint(run, 0) == checkpoint.data
+
+
+PLAN = {"plan": np.float32([[[5], [-1]]]), "planned": np.int32([2])}
+
+
+@pytest.mark.parametrize(
+    ("details", "message"),
+    [
+        (PLAN | {"calls": np.int32([1])}, "details can be plan, planned"),
+        ({"plan": PLAN["plan"]}, "plan goes with planned"),
+        (PLAN | {"planned": np.int32([3])}, "planned must be from 0 to 2"),
+        (PLAN | {"plan": np.float32([[5, 6]])}, r"plan is float32 \(1, 2\), but must be float32 \(1, 2, 1\)"),
+        (PLAN | {"plan": np.float32([[[5], [np.nan]]])}, "NaN"),
+        ({name: column.repeat(2, 0) for name, column in PLAN.items()}, "1 labels, but details for 2"),
+    ],
+)
+def test_a_bad_plan_is_refused_and_a_good_one_is_clipped_and_trained_on(db, client, details, message):
+    run = new_run(db, policy={"horizon": 4})
+    client.submit_steps(run, new_block(1))
+    lease = client.claim(run, "ada", 1).lease
+    with pytest.raises(InputError, match=message):
+        client.submit_labels(run, lease, np.float32([[4]]), details)
+    assert client.submit_labels(run, lease, np.float32([[4]]), PLAN) == 1
+    rounds.seal(db, run, 0, seconds=0)
+    (sample,) = client.read_labels(run, 0)
+    assert sample["actions"][sample["valid"]].tolist() == [[4], [5], [0]]

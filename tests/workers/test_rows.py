@@ -142,7 +142,7 @@ def test_a_simulator_may_change_the_working_directory(tmp_path):
 
 def test_cutting_blocks_and_claims_by_the_clock_changes_no_result(monkeypatch):
     first = tiny_run(beta=0.5, out="first")
-    monkeypatch.setattr("rondel_workers.rollout._BLOCK_SECONDS", 0)
+    monkeypatch.setattr("rondel_workers.collection._BLOCK_SECONDS", 0)
     monkeypatch.setattr("rondel_workers.labeler._CLAIM_SECONDS", 1e-9)
     second = tiny_run(beta=0.5, out="second")
     assert (first.folder / "policy.safetensors").read_bytes() == (second.folder / "policy.safetensors").read_bytes()

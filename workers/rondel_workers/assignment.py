@@ -14,4 +14,4 @@ class Assignment:
     config: RunConfig
     problem: Problem
     scratch: str | None = None
-    """A folder on disk for the trainer's memory-mapped files. The system's own may be in memory."""
+    """A folder on disk for what the trainer cannot keep in memory. The system's own may be in memory."""

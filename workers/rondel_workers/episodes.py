@@ -4,7 +4,9 @@ import numpy as np
 
 from rondel_core import seeds
 from rondel_core.columns import Array, Columns, concatenate
+from rondel_core.history import History
 from rondel_core.records import CollectOrder, Labels, StepBlock
+from rondel_core.samples import Layout
 from rondel_workers.assignment import Assignment
 
 _BLOCK_STEPS = 8192
@@ -24,8 +26,12 @@ class Episodes:
         self.pending = 0
         """Steps since the last cut."""
         per_env = _BLOCK_STEPS_PER_ENV * self.fleet.size
-        self.block_steps = assignment.problem.spaces.rows_within(_BLOCK_BYTES, min(_BLOCK_STEPS, per_env))
+        layout = Layout(self.fleet.spaces, horizon=self._config.policy.horizon)
+        self.block_steps = layout.rows_within(_BLOCK_BYTES, min(_BLOCK_STEPS, per_env))
         """The most that a block should hold."""
+        policy = self._config.policy
+        self._history = History(self.fleet.spaces.only(policy.keys), policy.history, self.fleet.size)
+        self._turns = np.arange(self.fleet.size)
         self._ids = np.zeros(self.fleet.size, np.int64)
         self._taken: list[Columns] = []
         self._attempt: int | None = None
@@ -39,10 +45,18 @@ class Episodes:
         for slot in range(self.fleet.size):
             self._begin(slot, seeds.episode_id(attempt, self._worker * self.fleet.size + slot))
 
-    def observe(self, slots: Array) -> Columns:
-        """The observations, `episode` and `step`."""
+    def take_turns(self, most: int) -> Array:
+        """The slots to step next. Those that a short step leaves out go first in the one after."""
+        slots = self._turns[:most]
+        if most < len(self._turns):
+            self._turns = np.roll(self._turns, -most)
+        return slots
+
+    def observe(self, slots: Array) -> tuple[Columns, Columns]:
+        """The observations with `episode` and `step`, and the histories that the learner sees."""
         observations, steps = self.fleet.observe(slots)
-        return observations | {"episode": self._ids[slots], "step": steps}
+        seen = observations | {"episode": self._ids[slots], "step": steps}
+        return seen, self._history.windows(observations, steps, slots)
 
     def step(self, slots: Array, seen: Columns, proposal: Array, executed: Array, driver: Array) -> None:
         """`seen` is what `observe` gave for these slots. An episode that ends is followed by the next at once."""

@@ -6,9 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import numpy as np
-
-from rondel_core.columns import length, take
+from rondel_core.columns import concatenate, length, take
 from rondel_core.errors import ConflictError, RondelError
 from rondel_core.people import SCRIPTED_LABELER
 from rondel_core.records import Claim
@@ -25,6 +23,7 @@ _RENEWALS_PER_LEASE = 3
 class ExpertWorker:
     def __init__(self, assignment: Assignment) -> None:
         self._run_id, self._limit = assignment.run_id, assignment.config.claim_size
+        self._horizon = assignment.config.policy.horizon
         self._expert = assignment.problem.load_expert()
         # A function of one observation can be very slow, so its claims are sized by how long they take.
         self._size = 1 if self._expert.one_by_one else self._limit
@@ -44,12 +43,13 @@ class ExpertWorker:
         with self._renewing(claim):
             starts = range(0, length(claim.queries), _BATCH)
             batches = (take(claim.queries, slice(start, start + _BATCH)) for start in starts)
-            actions = np.concatenate([self._expert.act(batch, batch["step"]) for batch in batches])
+            given = concatenate([self._expert.answer(one, one["step"], horizon=self._horizon) for one in batches])
+        actions = given.pop("actions")
         if self._expert.one_by_one:
             self._size = min(math.ceil(len(actions) * _CLAIM_SECONDS / (time.perf_counter() - began)), self._limit)
         # If the queries have gone to another labeler, they are no longer this one's to answer.
         with suppress(ConflictError):
-            self._client.submit_labels(self._run_id, claim.lease, actions)
+            self._client.submit_labels(self._run_id, claim.lease, actions, given)
         return True
 
     def close(self) -> None:

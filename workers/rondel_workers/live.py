@@ -10,11 +10,11 @@ import numpy as np
 
 from rondel_core import frames
 from rondel_core.columns import Array, Columns, concatenate
-from rondel_core.config import PeopleConfig
-from rondel_core.fleet import Act
+from rondel_core.config import RunConfig
+from rondel_core.policies.pilot import Pilot
 from rondel_core.records import Answer, CollectOrder, Driver, Labels, Offer, StepBlock
 from rondel_core.selection import Selector
-from rondel_core.spaces import Spaces, empty
+from rondel_core.spaces import empty
 from rondel_workers.episodes import Episodes
 from rondel_workers.filming import Film
 
@@ -31,7 +31,7 @@ class _Shift:
 
     rows: list[int] = field(default_factory=list)
     actions: list[Array] = field(default_factory=list)
-    cues: list[Columns] = field(default_factory=list)
+    lags: list[int] = field(default_factory=list)
     seconds: float = 0
 
 
@@ -39,6 +39,7 @@ class _Shift:
 class _Station:
     slot: int
     seen: Columns
+    windows: Columns
     proposal: Array
     frame: int | None = None
     """The id of the frame that waits for an answer."""
@@ -46,8 +47,8 @@ class _Station:
     """Under a gate: whether a person has it. Otherwise it runs by itself until it calls."""
     steps: int = 0
     """Since a person came or left."""
-    shown: list[tuple[Columns, float]] = field(default_factory=list)
-    """The latest frames that one person has answered without a break, newest first, and each one's time on screen."""
+    shown: list[tuple[int, float]] = field(default_factory=list)
+    """The latest steps that one person has answered without a break, newest first, and each one's time on screen."""
     watcher: str | None = None
 
 
@@ -56,13 +57,12 @@ class LiveCollection:
     """One order's worth. With a `gate`, environments run alone until it picks a state; else they always wait."""
 
     order: CollectOrder
-    spaces: Spaces
+    config: RunConfig
     episodes: Episodes
     film: Film
     first_station: int
-    learner: Act | None
+    learner: Pilot | None
     gate: Selector | None
-    people: PeopleConfig
     fps: float
     exchange: Callable[[Offer], tuple[list[Answer], bool]]
 
@@ -89,8 +89,8 @@ class LiveCollection:
         continues, priority = True, 0.0
         if self.gate:
             for _ in range(min(self.episodes.block_steps // len(self._stations), _STEPS_BETWEEN_OFFERS) or 1):
-                picked, scores = self.gate.pick(station.seen, record=not station.attended)
-                if station.attended and (station.steps < self.people.min_steps or picked[0]):
+                picked, scores = self.gate.pick(station.windows, record=not station.attended)
+                if station.attended and (station.steps < self.config.people.min_steps or picked[0]):
                     break
                 if station.attended:
                     station.attended, station.steps = False, 0
@@ -116,38 +116,42 @@ class LiveCollection:
     def _apply(self, station: _Station, answer: Answer) -> None:
         shift, station.frame = self._shifts[answer.labeler], None
         shift.seconds += answer.seconds
-        cue = self._cue(station, answer)
+        lag = self._lag(station, answer)
         if answer.action is None:
             self._step(station, station.proposal, Driver.LEARNER)
             station.attended, station.steps = False, 0
         else:
             shift.rows.append(self.episodes.pending)
             shift.actions.append(answer.action[0])
-            shift.cues.append(self.spaces.observations_in(cue))
+            shift.lags.append(lag)
             self._step(station, answer.action, Driver.PERSON)
 
-    def _cue(self, station: _Station, answer: Answer) -> Columns:
-        """What was on screen one reaction time before the answer. In slow stepping, that is its own frame."""
-        follows = station.shown and station.shown[0][0]["step"] + 1 == station.seen["step"]
-        earlier = station.shown if follows and station.watcher == answer.labeler else []
+    def _lag(self, station: _Station, answer: Answer) -> int:
+        """How many steps back the screen was one reaction time before the answer. In slow stepping, none."""
+        step, reaction = station.seen["step"].item(), self.config.people.reaction_seconds
+        follows = station.shown and station.shown[0][0] + 1 == step and station.watcher == answer.labeler
         # No further back than in real time, however quickly the frames are answered.
-        reach = round(self.people.reaction_seconds * self.fps)
-        station.shown, station.watcher = [(station.seen, answer.seconds), *earlier[:reach]], answer.labeler
+        earlier = station.shown[: round(reaction * self.fps)] if follows else []
+        station.shown, station.watcher = [(step, answer.seconds), *earlier], answer.labeler
         ages = np.cumsum([seconds for _, seconds in station.shown])
-        return station.shown[np.count_nonzero(ages[:-1] < self.people.reaction_seconds)][0]
+        return int(np.count_nonzero(ages[:-1] < reaction))
 
     def _step(self, station: _Station, action: Array, driver: Driver) -> None:
         slots = np.array([station.slot])
-        self.film.note(slots, station.seen, action)
+        if self.config.mode == "queue":
+            self.film.note(slots, station.seen, action)
+        if self.learner and driver != Driver.LEARNER:
+            self.learner.interrupt(slots)
         self.episodes.step(slots, station.seen, station.proposal, action, np.array([driver]))
-        station.seen, station.proposal = self._look(station.slot)
+        station.seen, station.windows, station.proposal = self._look(station.slot)
         station.steps += 1
 
-    def _look(self, slot: int) -> tuple[Columns, Array]:
-        seen = self.episodes.observe(np.array([slot]))
+    def _look(self, slot: int) -> tuple[Columns, Columns, Array]:
+        slots = np.array([slot])
+        seen, windows = self.episodes.observe(slots)
         if self.learner is None:
-            return seen, empty(self.spaces.action, 1)
-        return seen, self.learner(self.spaces.observations_in(seen), seen["step"])
+            return seen, windows, empty(self.episodes.fleet.spaces.action, 1)
+        return seen, windows, self.learner.follow(windows, seen["step"], slots)
 
     def _joined(self, new: list[tuple[Columns, bytes]]) -> Columns | None:
         if not new:
@@ -162,7 +166,7 @@ class LiveCollection:
                 np.array(shift.rows, np.int64),
                 np.array(shift.actions),
                 shift.seconds,
-                concatenate(shift.cues) if shift.cues else None,
+                {"lag": np.array(shift.lags, np.int32)} if shift.lags else {},
             )
             for name, shift in self._shifts.items()
         )

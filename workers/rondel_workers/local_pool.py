@@ -37,12 +37,22 @@ class LocalPool:
 
 
 @contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def local_pool(assignment: Assignment) -> Iterator[LocalPool]:
     with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(math.ceil(assignment.config.train.cpus))
+        stack.enter_context(torch_threads(math.ceil(assignment.config.train.cpus)))
+        queued = assignment.problem.expert_workers(assignment.config)
         yield LocalPool(
             stack.enter_context(closing(RolloutWorker(assignment, 0))),
-            stack.enter_context(closing(ExpertWorker(assignment))) if assignment.config.expert_workers else None,
+            stack.enter_context(closing(ExpertWorker(assignment))) if queued else None,
             stack.enter_context(closing(TrainerWorker(assignment))),
         )

@@ -112,12 +112,13 @@ def _pickled(value: object) -> bytes:
 def require_room(config: RunConfig, problem: Problem) -> None:
     """Refuse a run whose workers Ray could never place, or could not be sent their environment and expert."""
     have = ray.cluster_resources().get("CPU", 0)
-    others = config.expert_workers * config.labeling.cpus + config.train.cpus
+    experts = problem.expert_workers(config)
+    others = experts * config.labeling.cpus + config.train.cpus
     need = config.workers * config.rollout.cpus + others
     if need > have + _ROUNDING:
         most = max(math.floor((have - others + _ROUNDING) / config.rollout.cpus), 0)
         raise InputError(
-            f"Too few CPUs: {config.workers} rollout workers, {config.expert_workers} for the expert and the "
+            f"Too few CPUs: {config.workers} rollout workers, {experts} for the expert and the "
             f"trainer reserve {need:g}, and Ray has {have:g}. Use --workers {most}, or lower rollout.cpus "
             f"(now {config.rollout.cpus:g}) or labeling.cpus if the workers mostly wait."
         )
@@ -203,7 +204,7 @@ def ray_pool(assignment: Assignment) -> Iterator[RayPool]:
         ]
         experts = [
             start(f"expert worker {index}", "rondel_workers.labeler:ExpertWorker", config.labeling.cpus)
-            for index in range(config.expert_workers)
+            for index in range(assignment.problem.expert_workers(config))
         ]
         pool = RayPool(rollouts, experts, trainer)
         yield pool

@@ -2,23 +2,21 @@
 
 import functools
 import importlib.util
-import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from rondel_core import references
 from rondel_core.errors import InputError, missing_extra
-from rondel_core.experts import is_batched
 from rondel_core.experts.base import Expert
-from rondel_core.experts.functions import from_function
+from rondel_core.experts.functions import from_callable
 from rondel_core.spaces import Spaces
 
 
 def load_expert(source: str | Callable[..., Any], spaces: Spaces, max_episode_steps: int | None) -> Expert:
     """The expert that `source` is or names, for an environment with these spaces and this time limit."""
     if not isinstance(source, str):
-        return _function_expert(_name_of(source), source, spaces)
+        return from_callable(_name_of(source), source, spaces)
     path = Path(references.absolute(source))
     suffix = path.suffix.lower() if path.is_absolute() and ".py:" not in path.name.lower() else None
     if suffix == ".zip":
@@ -33,23 +31,12 @@ def load_expert(source: str | Callable[..., Any], spaces: Spaces, max_episode_st
 
         return Expert(path.name, spaces, from_model(references.existing_file(source, "expert"), spaces))
     if ":" in path.name:
-        return _function_expert(path.name, references.resolve(source, "expert"), spaces)
+        return from_callable(path.name, references.resolve(source, "expert"), spaces)
     hint = f" Add the function's name, as in {source}:expert." if source.lower().endswith(".py") else ""
     raise InputError(
         f"The expert '{source}' has none of the known forms: file.py:name, module:name, "
         f"a Stable-Baselines3 .zip or an .onnx file.{hint}"
     )
-
-
-def _function_expert(name: str, function: Any, spaces: Spaces) -> Expert:
-    if not callable(function):
-        raise InputError(
-            f"The expert '{name}' is of type {type(function).__name__}, which cannot be called. "
-            "Give a function from an observation to an action."
-        )
-    if inspect.isclass(inspect.unwrap(function)):
-        raise InputError(f"The expert '{name}' is a class. Make an instance, and give that or the method that acts.")
-    return Expert(name, spaces, from_function(function, spaces), one_by_one=not is_batched(function))
 
 
 def _name_of(function: Any) -> str:

@@ -57,13 +57,13 @@ def from_model(path: Path, spaces: Spaces) -> Decide:
             + (f", or {space.n} scores." if isinstance(space, Discrete) else ".")
         )
 
-    def together(observations: Columns, step: Array) -> Array:
+    def together(observations: Columns, step: Array, seats: object = ()) -> Array:
         values = run(observations)
         if scores and isinstance(space, Discrete):
             return best(values.reshape(len(step), space.n)) + int(space.start)
         return values.reshape(len(step), *shape)
 
-    def one_by_one(observations: Columns, step: Array) -> Iterator[Array]:
+    def one_by_one(observations: Columns, step: Array, seats: object) -> Iterator[Array]:
         for row in range(len(step)):
             yield together(take(observations, slice(row, row + 1)), step[:1])[0]
 

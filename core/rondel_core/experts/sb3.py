@@ -57,7 +57,7 @@ def from_checkpoint(path: Path, spaces: Spaces, max_episode_steps: int | None) -
     _check_actions(path, policy.action_space, spaces.action)
     inputs = _inputs(path, policy, spaces, config, _statistics(path, policy, data, config))
 
-    def decide(observations: Columns, step: Array) -> Array:
+    def decide(observations: Columns, step: Array, seats: object) -> Array:
         tensors: Any = {key: part.tensor(observations, step) for key, part in inputs.items()}
         with torch.inference_mode():
             actions = _likeliest(policy, tensors.get(None, tensors))

@@ -1,6 +1,8 @@
 """What every kind of policy offers to the trainer and to the player."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -10,23 +12,45 @@ from rondel_core.config import PolicyConfig
 from rondel_core.policies.encoders import Encoder, Tensors
 from rondel_core.spaces import Spaces
 
+_TRAINED_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a round trains a policy, where the user does not say."""
+
+    steps: int = 200
+    """For up to 6,400 new labels. More get more in proportion."""
+    batch_size: int = 256
+    learning_rate: float = 1e-2
+    max_gradient: float | None = None
+
 
 class Policy(nn.Module, ABC):
     """Maps observations `[batch, history, ...]` to actions `[batch, horizon, ...]`. It holds no episode state."""
+
+    recipe = Recipe()
+    continuous_only: ClassVar[bool] = False
 
     def __init__(self, spaces: Spaces, config: PolicyConfig) -> None:
         super().__init__()
         self.spaces = spaces
         self.config = config
-        self.encoder = Encoder(spaces)
+        self.encoder = Encoder(spaces, config)
+        self.reach = config.horizon
+        """How many of a chunk's actions have had targets. No later one may be executed."""
 
-    def calibrate(self, observations: Tensors, actions: Tensor) -> None:
+    def calibrate(self, observations: Tensors, actions: Tensor, valid: Tensor) -> None:
         """Fit the normalisers to a sample of the aggregate, shaped as for `loss`."""
         self.encoder.calibrate(observations)
+        self.reach = int((valid.float().mean(0) >= _TRAINED_SHARE).sum())
 
     @abstractmethod
     def forward(self, observations: Tensors, deterministic: bool = True) -> Tensor:
-        """Actions in the units of the action space, not yet clipped to it."""
+        """Actions in the units of the action space, not yet clipped to it.
+
+        If `deterministic`, a row's actions depend on that row alone.
+        """
 
     @abstractmethod
     def opinion(self, observations: Tensors) -> Tensor:
@@ -43,6 +67,5 @@ def tensor(array: Array) -> Tensor:
     return values.float() if values.is_floating_point() else values
 
 
-def windows(observations: Columns) -> Tensors:
-    """Observations `[batch, ...]` as histories of one step, `[batch, 1, ...]`."""
-    return {name: tensor(column[:, None]) for name, column in observations.items()}
+def tensors(columns: Columns) -> Tensors:
+    return {name: tensor(column) for name, column in columns.items()}

@@ -1,29 +1,19 @@
-"""A policy as bytes: safetensors, with versioned JSON in its metadata. Loading runs no code from the file."""
+"""A policy as bytes: safetensors, with versioned JSON in its metadata. It holds no code, though it may name some."""
 
 import json
+from collections.abc import Container
 
 import safetensors.torch
-import torch
 
 from rondel_core.config import PolicyConfig
 from rondel_core.errors import InputError
 from rondel_core.policies.base import Policy
-from rondel_core.policies.ensemble import Ensemble
-from rondel_core.policies.mlp import MlpPolicy
+from rondel_core.policies.kinds import create
 from rondel_core.spaces import Spaces
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-_KINDS: dict[str, type[Policy]] = {"mlp": MlpPolicy}
 _LENGTH_BYTES = 8
-
-
-def create(spaces: Spaces, config: PolicyConfig, seed: int = 0) -> Policy:
-    """An untrained policy. The caller's random state is left alone."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        members = [_KINDS[config.kind](spaces, config) for _ in range(config.members)]
-    return members[0] if config.members == 1 else Ensemble(members)
 
 
 def dumps(policy: Policy) -> bytes:
@@ -31,12 +21,14 @@ def dumps(policy: Policy) -> bytes:
         "format": FORMAT_VERSION,
         "spaces": policy.spaces.to_json(),
         "policy": policy.config.model_dump(),
+        "reach": policy.reach,
     }
-    tensors = {name: value.cpu().clone() for name, value in policy.state_dict().items()}
+    tensors = {name: value.cpu().contiguous().clone() for name, value in policy.state_dict().items()}
     return safetensors.torch.save(tensors, {"rondel": json.dumps(header)})
 
 
-def loads(data: bytes, name: str = "The checkpoint") -> Policy:
+def loads(data: bytes, name: str = "The checkpoint", trusted: Container[str] | None = ()) -> Policy:
+    """`trusted` are the references to the user's own modules that may be imported. None allows any."""
     try:
         tensors = safetensors.torch.load(data)
         # The library reads metadata only from a path. It is in the JSON that opens the file.
@@ -46,7 +38,14 @@ def loads(data: bytes, name: str = "The checkpoint") -> Policy:
             raise InputError(
                 f"{name} has format {header['format']} and this Rondel reads up to {FORMAT_VERSION}. Upgrade Rondel."
             )
-        policy = create(Spaces.from_json(header["spaces"]), PolicyConfig.model_validate(header["policy"]))
+        # Format 1 had neither chunks nor an encoder for images.
+        header = {"reach": 1} | header
+        config = PolicyConfig.model_validate({"encoder": "flat"} | header["policy"])
+        for reference in config.own_code:
+            if trusted is not None and reference not in trusted:
+                raise InputError(f"{name} needs the code at {reference}. If you trust it, pass trust_code=True.")
+        policy = create(Spaces.from_json(header["spaces"]), config)
+        policy.reach = header["reach"]
         policy.load_state_dict(tensors)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is damaged or is not a Rondel policy ({error}).") from error

@@ -14,13 +14,14 @@ class Ensemble(Policy):
 
     def __init__(self, members: Sequence[Policy]) -> None:
         super().__init__(members[0].spaces, members[0].config)
+        self.encoder, self.recipe = members[0].encoder, members[0].recipe
         self._members = members
         self.members = nn.ModuleList(members)
 
-    def calibrate(self, observations: Tensors, actions: Tensor) -> None:
-        super().calibrate(observations, actions)
+    def calibrate(self, observations: Tensors, actions: Tensor, valid: Tensor) -> None:
         for member in self._members:
-            member.calibrate(observations, actions)
+            member.calibrate(observations, actions, valid)
+        self.reach = self._members[0].reach
 
     def forward(self, observations: Tensors, deterministic: bool = True) -> Tensor:
         return self._members[0].forward(observations, deterministic)

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rondel_core.policies.encoders import Scale
+from rondel_core.policies.scale import Scale
 from rondel_core.spaces import choices, shape_of
 
 _HUBER = 0.05
@@ -23,7 +23,11 @@ class Regression(nn.Module):
         self.scale = Scale(self.size)
 
     def calibrate(self, actions: Tensor) -> None:
-        self.scale.calibrate(self._flatten(actions))
+        """By the first action of each chunk, which is the one that is always known."""
+        self.scale.calibrate(self._flatten(actions[:, :1]))
+
+    def targets(self, actions: Tensor) -> Tensor:
+        return self.scale.forward(self._flatten(actions))
 
     def actions(self, outputs: Tensor, deterministic: bool) -> Tensor:
         values = torch.addcmul(self.scale.mean, outputs, self.scale.deviation)
@@ -34,8 +38,7 @@ class Regression(nn.Module):
 
     def losses(self, outputs: Tensor, actions: Tensor) -> Tensor:
         """`[batch, horizon, size]`."""
-        targets = self.scale.forward(self._flatten(actions))
-        return functional.smooth_l1_loss(outputs, targets, reduction="none", beta=_HUBER)
+        return functional.smooth_l1_loss(outputs, self.targets(actions), reduction="none", beta=_HUBER)
 
     def _flatten(self, actions: Tensor) -> Tensor:
         return actions.reshape(*actions.shape[:2], self.size).float()

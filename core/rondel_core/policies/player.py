@@ -1,29 +1,30 @@
-"""The one inference boundary: NumPy in, actions inside the action space out."""
+"""A trained policy as its users call it."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
-from rondel_core.columns import Array, Columns
+from rondel_core.columns import Array
 from rondel_core.errors import InputError
-from rondel_core.policies.base import Policy, windows
+from rondel_core.policies.base import Policy
+from rondel_core.policies.pilot import Pilot
 from rondel_core.spaces import shape_of
 
 
-class Player:
-    """Acts with a policy. Whatever must be remembered within an episode belongs here, not in the policy."""
+@dataclass(frozen=True)
+class State:
+    """What `predict` remembers of the episodes under way. Each call changes it in place."""
 
+    pilot: Pilot
+    steps: Array
+
+
+class Player:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy.eval()
         self.observation_space = policy.spaces.observation
         self.action_space = policy.spaces.action
-
-    def act(self, observations: Columns, steps: Array, deterministic: bool = True) -> Array:
-        """One action per row. `steps` is each row's index in its episode."""
-        with torch.inference_mode():
-            plan = self.policy.forward(windows(observations), deterministic)
-        return self.policy.spaces.confine(plan.numpy()[:, 0])
 
     def predict(
         self,
@@ -32,7 +33,11 @@ class Player:
         episode_start: Array | None = None,
         deterministic: bool = True,
     ) -> tuple[Any, Any]:
-        """The action for one observation, or the actions for a batch, and the state, as in Stable-Baselines3."""
+        """The action for one observation, or the actions for a batch, and the state, as in Stable-Baselines3.
+
+        With history or chunks, give back the state that the last call returned. None starts new episodes, as
+        does `episode_start` for the rows where it is true.
+        """
         spaces = self.policy.spaces
         try:
             values = {
@@ -51,5 +56,15 @@ class Player:
         columns = values if batch else {name: value[None] for name, value in values.items()}
         if fault := spaces.first_fault(columns):
             raise InputError(f"The policy was given {fault[1]}.")
-        actions = self.act(columns, np.zeros(batch or 1, np.int64), deterministic)
-        return (actions if batch else actions[0]), state
+        rows = batch[0] if batch else 1
+        remembers = self.policy.config.remembers
+        now = state if remembers and state is not None else State(Pilot(self.policy, rows), np.zeros(rows, np.int64))
+        if not (isinstance(now, State) and len(now.steps) == rows):
+            raise InputError(f"The state is not one that this policy returned for a batch of {rows}.")
+        if remembers and episode_start is not None:
+            if np.size(episode_start) not in (1, rows):
+                raise InputError(f"episode_start needs {rows} values, but has {np.size(episode_start)}.")
+            now.steps[np.broadcast_to(np.ravel(episode_start), rows).astype(bool)] = 0
+        actions = now.pilot.act(columns, now.steps, np.arange(rows), deterministic)
+        now.steps[:] += 1
+        return (actions if batch else actions[0]), (now if remembers else state)

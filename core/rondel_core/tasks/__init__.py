@@ -3,6 +3,7 @@
 Both are given as references, so that listing the tasks imports no simulator.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 
@@ -12,14 +13,22 @@ class Task:
 
     env: str  # As for `--env`.
     expert: str  # As for `--expert`.
-    controls: dict[str, tuple[str, ...]]  # Names and keys for people, as in `people.controls`.
+    controls: Mapping[str, tuple[str, ...]]  # Names and keys for people, as in `people.controls`.
 
+
+_PLANE = {"x": ("ArrowLeft", "ArrowRight"), "y": ("ArrowUp", "ArrowDown")}
+_CAR = {"steering": ("ArrowLeft", "ArrowRight"), "pedal": ("ArrowDown", "ArrowUp")}
 
 TASKS: dict[str, Task] = {
     "racetrack": Task(
         env="rondel_core.tasks.racetrack:Racetrack",
         expert="rondel_core.tasks.racetrack:expert",
-        controls={"steering": ("ArrowLeft", "ArrowRight"), "pedal": ("ArrowDown", "ArrowUp")},
+        controls=_CAR,
+    ),
+    "racetrack-pixels": Task(
+        env="rondel_core.tasks.racetrack.pixels:RacetrackPixels",
+        expert="rondel_core.tasks.racetrack.pixels:expert",
+        controls=_CAR,
     ),
     "cartpole": Task(
         env="CartPole-v1",
@@ -36,4 +45,13 @@ TASKS: dict[str, Task] = {
             "tilt right": ("ArrowRight",),
         },
     ),
+    "fork": Task("rondel_core.tasks.fork:Fork", "rondel_core.tasks.fork:Expert", _PLANE),
+    "push": Task("rondel_core.tasks.push:Push", "rondel_core.tasks.push:Expert", _PLANE),
+    "particle": Task("rondel_core.tasks.particle:Particle", "rondel_core.tasks.particle:Expert", {}),
+    "trap": Task(
+        "rondel_core.tasks.trap:Trap",
+        "rondel_core.tasks.trap:expert",
+        {"go on": ("ArrowRight",), "climb": ("ArrowUp",)},
+    ),
+    "two-plants": Task("rondel_core.tasks.two_plants:TwoPlants", "rondel_core.tasks.two_plants:expert", _PLANE),
 }

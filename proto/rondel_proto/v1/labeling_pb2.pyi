@@ -92,7 +92,7 @@ class LiveLabels(_message.Message):
     ROWS_FIELD_NUMBER: _builtins.int
     ACTIONS_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
-    CUES_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
     labeler: _builtins.str
     seconds: _builtins.float
     """A person's time. They may have only watched, and then there are no rows."""
@@ -101,8 +101,12 @@ class LiveLabels(_message.Message):
     @_builtins.property
     def actions(self) -> _columns_pb2.Array: ...
     @_builtins.property
-    def cues(self) -> _columns_pb2.Columns:
-        """Optional: the observations that the person was reacting to. Training uses them in place of the rows' own."""
+    def details(self) -> _columns_pb2.Columns:
+        """Optional columns, with a row for each label:
+          lag (int32): for a person driving, how many steps earlier the frame was shown that they were reacting to.
+          plan ([rows, steps, ...]), planned (int32): the actions that would follow the label, and how many hold.
+          calls (int32): the further calls of the expert that the plan took. Each counts as a label.
+        """
 
     def __init__(
         self,
@@ -111,11 +115,11 @@ class LiveLabels(_message.Message):
         rows: _columns_pb2.Array | None = ...,
         actions: _columns_pb2.Array | None = ...,
         seconds: _builtins.float = ...,
-        cues: _columns_pb2.Columns | None = ...,
+        details: _columns_pb2.Columns | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "cues", b"cues", "rows", b"rows"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "details", b"details", "rows", b"rows"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "cues", b"cues", "labeler", b"labeler", "rows", b"rows", "seconds", b"seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "details", b"details", "labeler", b"labeler", "rows", b"rows", "seconds", b"seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -361,11 +365,16 @@ class SubmitLabelsRequest(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     LEASE_FIELD_NUMBER: _builtins.int
     ACTIONS_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     lease: _builtins.str
     @_builtins.property
     def actions(self) -> _columns_pb2.Array:
         """One action per query, in the claim's order. Values past a Box's bounds are clipped to them."""
+
+    @_builtins.property
+    def details(self) -> _columns_pb2.Columns:
+        """Optional: `plan` and `planned`, as in LiveLabels, for a policy that learns chunks."""
 
     def __init__(
         self,
@@ -373,10 +382,11 @@ class SubmitLabelsRequest(_message.Message):
         run_id: _builtins.str = ...,
         lease: _builtins.str = ...,
         actions: _columns_pb2.Array | None = ...,
+        details: _columns_pb2.Columns | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "details", b"details"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "lease", b"lease", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "details", b"details", "lease", b"lease", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

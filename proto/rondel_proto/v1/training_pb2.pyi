@@ -54,7 +54,9 @@ class ReadLabelsResponse(_message.Message):
     LABELED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def labeled(self) -> _columns_pb2.Columns:
-        """The observations, `episode`, and the labels as `actions`. A label with a cue has that as its observation."""
+        """Training samples: the observations that the learner sees, [rows, history, ...]; `actions`,
+        [rows, horizon, ...]; `valid` (bool), which says which of those the expert gave; and `episode`.
+        """
 
     def __init__(
         self,

@@ -4,12 +4,12 @@ import math
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
+from rondel_core.tasks.base import TaskEnv
 from rondel_core.tasks.racetrack.car import STEPS_PER_SECOND, Car
 from rondel_core.tasks.racetrack.sensors import OBSERVATION_SIZE, RAYS, Sensors
 from rondel_core.tasks.racetrack.track import HALF_WIDTH, Track, random_track
@@ -23,7 +23,7 @@ EPISODE_STEPS = 600
 _TRAIL_STEPS = 30
 
 
-class Racetrack(gymnasium.Env[Vector, Vector]):
+class Racetrack(TaskEnv):
     """Drive as far as possible round a random circuit in 30 seconds, from a standing start.
 
     - Observation, `[19]`: 15 distances to the track's edge, from 90° left to 90° right, then forward
@@ -37,14 +37,13 @@ class Racetrack(gymnasium.Env[Vector, Vector]):
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": STEPS_PER_SECOND}  # noqa: RUF012
+    changing = ("car", "_sample", "_distance", "_steps", "_off_track", "_trail")
 
     track: Track
     car: Car
 
     def __init__(self, render_mode: str | None = None) -> None:
-        if render_mode not in (None, "rgb_array"):
-            raise ValueError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}")
-        self.render_mode = render_mode
+        super().__init__(render_mode)
         low = np.full(OBSERVATION_SIZE, -1.0, np.float32)
         low[RAYS] = 0.0
         self.observation_space = Box(low, 1.0)

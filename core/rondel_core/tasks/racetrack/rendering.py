@@ -1,28 +1,23 @@
 """A top-down view that follows the car, drawn with Pillow.
 
-Each frame is drawn afresh from shapes, at a multiple of its size and then reduced, for smooth edges. So a
-new track costs little to prepare, and a frame doesn't depend on which frames were drawn before it.
+Each frame is drawn afresh from shapes. So a new track costs little to prepare, and a frame doesn't depend
+on which frames were drawn before it.
 """
 
 import cmath
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from PIL import Image, ImageDraw, ImageFont
+from numpy.typing import NDArray
 
+from rondel_core.tasks.drawing import Colour, Pen
 from rondel_core.tasks.racetrack.car import Car
 from rondel_core.tasks.racetrack.sensors import RAY_DIRECTIONS, RAY_RANGE
 from rondel_core.tasks.racetrack.track import HALF_WIDTH, Points, Track
 
-Colour = tuple[int, int, int]
-
 WIDTH, HEIGHT = 640, 480
-_SUPERSAMPLING = 3
 _PIXELS_PER_METRE = 7.5
 _CAR_PIXEL = complex(WIDTH / 2, HEIGHT * 0.78)  # Low in the frame, to show a braking distance ahead.
 _CAMERA_LAG = 0.12  # Seconds of yaw by which the view trails the car, so that the car is seen to turn.
@@ -91,54 +86,6 @@ _BODYWORK = (
 )
 
 
-@dataclass(frozen=True)
-class _Pen:
-    """Draws shapes given in its own coordinates: point z lands on canvas pixel `origin + scale * z`."""
-
-    canvas: ImageDraw.ImageDraw
-    origin: complex
-    scale: complex
-
-    def moved(self, origin: complex, scale: complex = 1) -> "_Pen":
-        """A pen whose origin and unit are these, in this pen's coordinates."""
-        return _Pen(self.canvas, self.origin + self.scale * origin, self.scale * scale)
-
-    def sees(self, points: Points, margin: float) -> NDArray[np.bool_]:
-        """Which points are on the canvas or within `margin` of it."""
-        offsets = (self.origin + self.scale * points) / _SUPERSAMPLING - complex(WIDTH, HEIGHT) / 2
-        slack = margin * abs(self.scale) / _SUPERSAMPLING
-        return (np.abs(offsets.real) < WIDTH / 2 + slack) & (np.abs(offsets.imag) < HEIGHT / 2 + slack)
-
-    def polygon(self, points: ArrayLike, colour: Colour) -> None:
-        self.canvas.polygon(self._pixels(points), colour)
-
-    def line(self, points: ArrayLike, width: float, colour: Colour) -> None:
-        self.canvas.line(self._pixels(points), colour, round(width * abs(self.scale)))
-
-    def disc(self, centre: complex, radius: float, colour: Colour) -> None:
-        pixel, reach = self.origin + self.scale * centre, radius * abs(self.scale)
-        self.canvas.ellipse((pixel.real - reach, pixel.imag - reach, pixel.real + reach, pixel.imag + reach), colour)
-
-    def panel(self, corner: complex, size: complex, radius: float, colour: Colour) -> None:
-        """A rounded rectangle. Only for a pen that isn't rotated."""
-        box = self._pixels([corner, corner + size])
-        self.canvas.rounded_rectangle(box, round(radius * abs(self.scale)), colour)
-
-    def text(self, point: complex, text: str, size: int, colour: Colour, anchor: str = "ls") -> None:
-        font = _font(round(size * abs(self.scale)))
-        x, y = self._pixels([point])
-        self.canvas.text((x, y), text, colour, font, anchor)
-
-    def _pixels(self, points: ArrayLike) -> list[float]:
-        pixels = self.origin + self.scale * np.asarray(points, np.complex128)
-        return list(pixels.view(np.float64).tolist())
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
-
-
 class Renderer:
     """Draws frames of one track."""
 
@@ -160,8 +107,7 @@ class Renderer:
             distance: Metres gained along the track.
             elapsed: The share of the episode's time that has gone.
         """
-        image = Image.new("RGB", (WIDTH * _SUPERSAMPLING, HEIGHT * _SUPERSAMPLING), _GRASS)
-        screen = _Pen(ImageDraw.Draw(image), 0j, _SUPERSAMPLING)
+        screen = Pen.blank(WIDTH, HEIGHT, _GRASS)
         view = car.heading * cmath.rect(1.0, -_CAMERA_LAG * car.yaw_rate)
         world = screen.moved(_CAR_PIXEL, -1j * _PIXELS_PER_METRE / view).moved(-car.position)
 
@@ -174,9 +120,9 @@ class Renderer:
         _draw_car(world.moved(car.position, car.heading), car)
         self._draw_map(screen.moved(_MAP_CENTRE), car)
         _draw_dashboard(screen.moved(_DASHBOARD_CORNER), car, distance, elapsed)
-        return np.array(image.reduce(_SUPERSAMPLING))
+        return screen.picture()
 
-    def _draw_road(self, world: _Pen) -> None:
+    def _draw_road(self, world: Pen) -> None:
         track = self._track
 
         def band(samples: NDArray[np.intp], left: float, right: float, colour: Colour) -> None:
@@ -200,7 +146,7 @@ class Renderer:
         for sample in visible[visible % _DASH_PERIOD == _DASH_PERIOD - _DASH_SAMPLES]:
             band(np.arange(sample, sample + _DASH_SAMPLES + 1), -_LINE_WIDTH / 2, _LINE_WIDTH / 2, _CENTRE_LINE)
 
-    def _draw_start_line(self, world: _Pen) -> None:
+    def _draw_start_line(self, world: Pen) -> None:
         side = 2 * (HALF_WIDTH - _LINE_WIDTH) / _START_SQUARES
         squares = world.moved(self._track.centre.item(0), self._track.tangent.item(0) * side)
         for column in range(-_START_SQUARES // 2, _START_SQUARES // 2):
@@ -208,7 +154,7 @@ class Renderer:
                 square = squares.moved(complex(row, column))
                 square.polygon([0, 1, 1 + 1j, 1j], _WHITE if (row + column) % 2 else _BLACK)
 
-    def _draw_trees(self, world: _Pen) -> None:
+    def _draw_trees(self, world: Pen) -> None:
         visible = world.sees(self._trees, 2 * _TREE_RADII[1])
         for centre, radius in zip(self._trees[visible].tolist(), self._tree_radii[visible].tolist(), strict=True):
             tree = world.moved(centre, radius)
@@ -216,7 +162,7 @@ class Renderer:
             for layer, tone in enumerate(_TREE_TONES):
                 tree.disc(-0.22 * layer * _SUN, 1.0 - 0.28 * layer, tone)
 
-    def _draw_map(self, pen: _Pen, car: Car) -> None:
+    def _draw_map(self, pen: Pen, car: Car) -> None:
         size = complex(_MAP_SIZE, _MAP_SIZE)
         pen.panel(-size / 2, size, 10, _PANEL)
         low, high = _bounds(self._track.centre)
@@ -247,7 +193,7 @@ def _plant_trees(track: Track) -> tuple[Points, NDArray[np.float64]]:
     return spots, rng.uniform(*_TREE_RADII, size=len(spots))
 
 
-def _draw_lawn(world: _Pen, around: complex) -> None:
+def _draw_lawn(world: Pen, around: complex) -> None:
     reach = math.hypot(WIDTH / 2, HEIGHT) / _PIXELS_PER_METRE
     period = 2 * _STRIPE_WIDTH
     stripe = np.array([-1j * reach, 1j * reach, _STRIPE_WIDTH + 1j * reach, _STRIPE_WIDTH - 1j * reach])
@@ -255,14 +201,14 @@ def _draw_lawn(world: _Pen, around: complex) -> None:
         world.polygon(stripe + complex(x, around.imag), _MOWN_GRASS)
 
 
-def _draw_trail(world: _Pen, trail: Sequence[complex]) -> None:
+def _draw_trail(world: Pen, trail: Sequence[complex]) -> None:
     for age, (later, earlier) in enumerate(pairwise(reversed(trail))):
         strength = 0.8 * (1 - age / len(trail))
         red, green, blue = (round(a + strength * (b - a)) for a, b in zip(_ASPHALT, _PAINT, strict=True))
         world.line([later, earlier], 0.6 * strength + 0.1, (red, green, blue))
 
 
-def _draw_rays(pen: _Pen, rays: NDArray[np.float32]) -> None:
+def _draw_rays(pen: Pen, rays: NDArray[np.float32]) -> None:
     for reading, direction in zip(rays.tolist(), RAY_DIRECTIONS.tolist(), strict=True):
         end = reading * RAY_RANGE * direction
         pen.line([0, end], 0.1, _RAY)
@@ -270,7 +216,7 @@ def _draw_rays(pen: _Pen, rays: NDArray[np.float32]) -> None:
             pen.disc(end, 0.34, _RAY_HIT)
 
 
-def _draw_car(pen: _Pen, car: Car) -> None:
+def _draw_car(pen: Pen, car: Car) -> None:
     pen.polygon(_BODY * 1.08 + 0.5 * _SUN / car.heading, _CAR_SHADOW)
     steered = _TYRE * cmath.rect(1.0, _WHEEL_LOCK * car.wheel)
     for tyre, hub in ((steered, _FRONT_WHEEL), (_TYRE, _REAR_WHEEL)):
@@ -282,7 +228,7 @@ def _draw_car(pen: _Pen, car: Car) -> None:
         pen.polygon(shape, colour)
 
 
-def _draw_dashboard(pen: _Pen, car: Car, distance: float, elapsed: float) -> None:
+def _draw_dashboard(pen: Pen, car: Car, distance: float, elapsed: float) -> None:
     pen.panel(0, _DASHBOARD_SIZE, 10, _PANEL)
     pen.text(58 + 34j, f"{abs(car.velocity) * _KMH_PER_METRE_A_SECOND:.0f}", 26, _WHITE, "rs")
     pen.text(62 + 34j, "km/h", 11, _GREY)

@@ -1,0 +1,105 @@
+"""From consecutive steps and their labels to what a policy trains on: a history in, and a chunk out.
+
+A chunk's later targets must be the expert's own plan. The labels of the following steps are that only
+where the expert's action was the one executed. Elsewhere they answer states that the learner reached.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rondel_core.columns import Array, Columns, concatenate, length, take
+from rondel_core.config import PolicyConfig
+from rondel_core.records import Driver
+from rondel_core.spaces import Spaces, shape_of
+
+_PIECE_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape of a run's samples. `spaces` has only what the learner sees."""
+
+    spaces: Spaces
+    history: int = 1
+    horizon: int = 1
+
+    @classmethod
+    def of(cls, spaces: Spaces, config: PolicyConfig) -> "Layout":
+        return cls(spaces.only(config.keys), config.history, config.horizon)
+
+    def rows_within(self, size: int, most: int) -> int:
+        chunk = self.horizon * np.zeros(shape_of(self.spaces.action), self.spaces.action.dtype).nbytes
+        return min(max(size // (self.history * self.spaces.observation_bytes + chunk), 1), most)
+
+    def unlabeled(self, steps: Columns) -> Columns:
+        """A block's steps with room for their labels: a chunk in `actions`, and its length in `known`."""
+        count, action = length(steps), self.spaces.action
+        kept = {name: steps[name] for name in ("episode", "step", "executed", "driver", "terminated", "truncated")}
+        room = {name: np.zeros(count, np.int32) for name in ("known", "lag")}
+        room["actions"] = np.zeros((count, self.horizon, *shape_of(action)), action.dtype)
+        return self.spaces.observations_in(steps) | kept | room
+
+    def label(self, steps: Columns, rows: Array, given: Columns) -> None:
+        """Enter labels in `unlabeled` steps. `given` has `actions`, and any of `records.label_details`."""
+        steps["actions"][rows, 0] = given["actions"]
+        steps["known"][rows] = np.minimum(1 + given.get("planned", 0), self.horizon)
+        steps["lag"][rows] = given.get("lag", 0)
+        if "plan" in given:
+            plan = given["plan"][:, : self.horizon - 1]
+            steps["actions"][rows, 1 : 1 + plan.shape[1]] = plan
+
+
+class Span:
+    """Some rows of a block, among the steps around them."""
+
+    def __init__(self, layout: Layout, block: Columns, rows: Array) -> None:
+        self._layout, self._blocks, self._rows = layout, [block], rows
+        self._link()
+
+    def widen(self, neighbour: Columns, episodes: Sequence[int] | Array) -> None:
+        """Add the steps that another block has of these episodes."""
+        if (inside := np.isin(neighbour["episode"], episodes)).any():
+            self._blocks.append(take(neighbour, inside))
+            self._link()
+
+    def samples(self) -> Iterator[Columns]:
+        """The observations `[rows, history, ...]`, `actions` `[rows, horizon, ...]`, `valid` and `episode`."""
+        steps, layout = self._steps, self._layout
+        size = layout.rows_within(_PIECE_BYTES, len(self._rows))
+        for start in range(0, len(self._rows), size):
+            part = slice(start, start + size)
+            rows, stretch = self._rows[part], self._stretch[part]
+            actions, ahead = steps["actions"][rows], np.arange(layout.horizon)
+            planned = ahead < steps["known"][rows, None]
+            driven = stretch & ~planned
+            actions[driven] = steps["actions"][self._later[part][driven], 0]
+            windows = {name: steps[name][self._earlier[part]] for name in layout.spaces.leaves}
+            yield windows | {"actions": actions, "valid": planned | driven, "episode": steps["episode"][rows]}
+
+    def _link(self) -> None:
+        steps = self._steps = concatenate(self._blocks) if len(self._blocks) > 1 else self._blocks[0]
+        layout, rows = self._layout, self._rows
+        order = np.lexsort((steps["step"], steps["episode"]))
+        place, episodes = np.argsort(order)[rows], steps["episode"][order]
+        episode, step = steps["episode"][rows], steps["step"][rows]
+        first, last = np.searchsorted(episodes, episode), np.searchsorted(episodes, episode, "right") - 1
+
+        back = np.minimum(steps["lag"][rows, None] + np.arange(layout.history - 1, -1, -1), step[:, None])
+        self._earlier = order[np.maximum(place[:, None] - back, first[:, None])]
+        self.lacks_earlier = np.unique(episode[place - back[:, 0] < first])
+        """The episodes in which a history reaches back past these steps."""
+
+        ahead = place[:, None] + np.arange(layout.horizon)
+        self._later, there = order[np.minimum(ahead, last[:, None])], ahead <= last[:, None]
+        labeled = steps["known"] > 0
+        same = (steps["executed"] == steps["actions"][:, 0]).reshape(len(order), -1).all(1)
+        followed = labeled & same & (steps["driver"] != Driver.LEARNER) & ~steps["terminated"] & ~steps["truncated"]
+        reached = np.ones(ahead.shape, np.bool_)
+        reached[:, 1:] = np.logical_and.accumulate(followed[self._later] & there, 1)[:, :-1]
+        # A label that came with a plan keeps to it, since the expert may have changed its mind later.
+        reached[steps["known"][rows] > 1, 1:] = False
+        self._stretch = reached & there & labeled[self._later]
+        self.lacks_later = np.unique(episode[(reached & ~there).any(1)])
+        """Those in which the expert drove on past them."""
