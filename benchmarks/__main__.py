@@ -12,7 +12,7 @@ import mujoco
 from benchmarks.bench import Bench
 from benchmarks.commands import HERE, BenchmarkError
 from benchmarks.machine import describe_machine
-from benchmarks.suites import cloning, console, peers, person, quality, selection, throughput
+from benchmarks.suites import cloning, console, peers, person, pixels, quality, samplers, selection, throughput
 from benchmarks.tables import Trial
 from benchmarks.tasks import NAMES, Task
 
@@ -24,6 +24,8 @@ SUITES = {
     "person": person,
     "selection": selection,
     "console": console,
+    "pixels": pixels,
+    "samplers": samplers,
 }
 PEERS = ("imitation", "rsl_rl")
 
@@ -37,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("suites", nargs="+", choices=SUITES, metavar="SUITE", help="see below")
-    add("--experts", type=Path, metavar="DIR", help="the folder of expert files, for any task but racetrack")
+    add("--experts", type=Path, metavar="DIR", help="the folder of expert files, for tasks that are not built in")
     add("--seeds", nargs="+", type=int, default=[0, 1, 2], metavar="N", help="default: 0 1 2")
     add("--tasks", nargs="+", choices=NAMES, default=NAMES, metavar="TASK", help="default: %(choices)s")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: both; none runs Rondel alone")

@@ -1,5 +1,6 @@
 """The environments that are benchmarked, and their experts."""
 
+import pkgutil
 import warnings
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -14,9 +15,11 @@ from benchmarks.judge import SLOTS, Yardstick, measure_yardstick
 from benchmarks.simulators import Act, Array, Simulators
 from rondel_core.experts.loading import load_expert
 from rondel_core.spaces import Spaces
-from rondel_core.tasks.racetrack import Racetrack
+from rondel_core.tasks import TASKS
 
 RACETRACK = "racetrack"
+PIXELS = "racetrack-pixels"
+FORK = "fork"
 PENDULUM = "Pendulum-v1"
 EXPERT_FILES = {
     "HalfCheetah-v4": "sac-HalfCheetah.zip",
@@ -26,8 +29,8 @@ EXPERT_FILES = {
     "LunarLander-v3": "ppo-LunarLander.zip",
     PENDULUM: "sac-Pendulum.zip",
 }
-NAMES = (*EXPERT_FILES, RACETRACK)
-MAIN_NAMES = tuple(name for name in NAMES if name != PENDULUM)
+NAMES = (*EXPERT_FILES, RACETRACK, PIXELS, FORK)
+MAIN_NAMES = (*(name for name in EXPERT_FILES if name != PENDULUM), RACETRACK)
 """Pendulum is learned from a few hundred labels, so it says nothing about speed."""
 
 
@@ -38,8 +41,8 @@ class Task:
 
     @classmethod
     def find(cls, name: str, experts: Path | None) -> Self:
-        if name == RACETRACK:
-            return cls(name, "rondel_core.tasks.racetrack:expert")
+        if name in TASKS:
+            return cls(name, TASKS[name].expert)
         if experts is None:
             raise BenchmarkError(f"{name} needs the expert {EXPERT_FILES[name]}. Give --experts, or narrow --tasks.")
         path = experts.resolve() / EXPERT_FILES[name]
@@ -50,11 +53,11 @@ class Task:
     @property
     def arguments(self) -> list[str]:
         """What names this task to `rondel run`."""
-        return [RACETRACK] if self.name == RACETRACK else ["--env", self.name, "--expert", self.expert]
+        return [self.name] if self.name in TASKS else ["--env", self.name, "--expert", self.expert]
 
     def make_env(self) -> gymnasium.Env[Any, Any]:
-        if self.name == RACETRACK:
-            return Racetrack()
+        if self.name in TASKS:
+            return pkgutil.resolve_name(TASKS[self.name].env)()
         # Gymnasium calls the v4 environments out of date, but the experts were trained on them.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             return gymnasium.make(self.name, disable_env_checker=True)

@@ -27,6 +27,11 @@ class Arguments:
         given = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items() if v is not None}
         if hasattr(given.get("env"), "observation_space") and not isinstance(given["env"], type):
             raise InputError("env is one environment, but Rondel makes many. Pass a function that returns a new one.")
+        if not (isinstance(expert := given.get("expert", ""), str) or callable(expert)):
+            raise InputError(
+                f"expert is a {type(expert).__name__}, which cannot be called. Pass the method that acts or, "
+                "if it remembers the episode, its class."
+            )
         callables = {key: given[key] for key in ("env", "expert") if callable(given.get(key))}
         values = settings.flatten(given)
         for key in (key for key in settings.REFERENCES if callable(values.get(key))):

@@ -157,11 +157,12 @@ def evaluate(
     seed: Seed = None,
     as_json: Json = False,
     db: Db = None,
+    pairs: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="As in policy.execute=1.")] = None,
 ) -> None:
     """Measure a run's policy on seeds that the run never used."""
     from rondel.view import describe
 
-    result = rondel.evaluate(folder, episodes, round=round, seed=seed, db=db)
+    result = rondel.evaluate(folder, **_options(pairs, {"episodes": episodes, "round": round, "seed": seed, "db": db}))
     print(result.model_dump_json(indent=2) if as_json else describe(result).capitalize())
 
 
@@ -233,7 +234,7 @@ def _options(pairs: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
     from rondel_core.settings import read_pairs
 
     options = read_pairs(pairs or [])
-    for name in ("task", "folder", "name"):
+    for name in ("task", "folder", "name", "path"):
         if name in options:
             raise InputError(f"The {name} is not given with --set. See --help for the command's arguments.")
     return options | {key: value for key, value in flags.items() if value is not None}

@@ -10,7 +10,7 @@ from rondel_core.columns import Columns
 from rondel_core.errors import InputError
 from rondel_core.formats.npz import write_npz
 from rondel_core.records import Driver
-from rondel_db import dataset
+from rondel_db import dataset, runs
 
 _DRIVER_NAMES = np.array([driver.name.lower() for driver in Driver])
 
@@ -29,7 +29,8 @@ def export_data(
     if home.holds(path):
         raise InputError(f"Cannot export to {path}: it is part of the run. Choose another name.")
     with opened(home, db) as (database, run_id):
-        return write_npz(path, map(_named, dataset.labeled_steps(database, run_id)))
+        horizon = runs.get(database, run_id).config.policy.horizon
+        return write_npz(path, map(_named, dataset.labeled_steps(database, run_id, horizon=horizon)))
 
 
 def _named(block: Columns) -> Columns:

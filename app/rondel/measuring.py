@@ -38,8 +38,12 @@ def evaluate(
     env: Source | None = None,
     expert: Source | None = None,
     db: str | None = None,
+    **acting: Any,
 ) -> Evaluation:
-    """The best policy, or one round's, alone on seeds that the run never used. The expert plays them too."""
+    """The best policy, or one round's, alone on seeds that the run never used. The expert plays them too.
+
+    `acting` is as for `load_policy`.
+    """
     from rondel.loading import load_policy
     from rondel.storage import opened
     from rondel_core.policies.pilot import Pilot
@@ -47,7 +51,7 @@ def evaluate(
 
     with opened(RunFolder(folder), db) as (database, run_id):
         stored = runs.get(database, run_id)
-    player = load_policy(folder, round)
+    player = load_policy(folder, round, **acting)
     arguments = Arguments.of({"env": env, "expert": expert, "seed": seed, "evaluation.episodes": episodes})
     config = settings.build(settings.flatten(stored.config.model_dump()) | arguments.values)
     arguments.require(config, "env")

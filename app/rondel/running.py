@@ -134,7 +134,7 @@ def _prepared(config: RunConfig, arguments: Arguments) -> Iterator[_Ready]:
         problem = Problem.inspect(config, **arguments.callables).tried_out(config)
         if config.policy != PolicyConfig():
             # The default fits any spaces, and is not worth importing torch into this process for.
-            from rondel_core.policies.kinds import try_out
+            from rondel_core.training.fit import try_out
 
             try_out(problem.spaces, config.policy)
         if config.mode != "scripted":
@@ -178,7 +178,9 @@ def _carry_out(ready: _Ready, database: "Database", run_id: str, folder: RunFold
         if ready.problem.no_camera:
             notes.append(f"People will see values and no picture. {ready.problem.no_camera}")
         if ready.problem.no_foresight:
-            notes.append(f"Chunks learn only from stretches that the expert drives. {ready.problem.no_foresight}")
+            source = "stretches that the expert drives"
+            source += ", and noise breaks those, so only a chunk's first action will be used" * bool(ready.config.noise)
+            notes.append(f"Chunks learn only from {source}. {ready.problem.no_foresight}")
         assignment = Assignment(run_id, addresses.grpc, ready.config, ready.problem, str(folder.path))
         try:
             with (

@@ -37,6 +37,7 @@ _PEOPLES_TARGET_SCORE = 0.9
 _STATIONS = {"takeover": 4, "gate": 4}
 
 Port = Annotated[int, Field(ge=0, le=65535)]
+Width = Annotated[int, Field(ge=1, le=16_384)]
 Cpus = Annotated[float, Field(ge=0.001, le=1024)]
 
 
@@ -55,8 +56,12 @@ def _name_or_reference(names: Sequence[str], value: str) -> str:
     return value if ":" in value else value.lower()
 
 
+def _as_a_name(value: object) -> str:
+    return str(value).lower().replace("_", "-")
+
+
 def _listed(value: object) -> object:
-    """`--set policy.keys=image,arm` means a list, and a Tuple's parts go by number."""
+    """`--set policy.keys=image,arm` and `policy.hidden=64,64` mean lists."""
     parts = str(value).split(",") if isinstance(value, str | int) else value
     return [str(part).strip() for part in parts] if isinstance(parts, list | tuple) else value
 
@@ -77,7 +82,7 @@ class PolicyConfig(Section):
     """One of `KINDS`, or a torch module of the user's own as `file.py:Name`."""
     kwargs: dict[str, JsonValue] = {}
     """For a module of the user's own."""
-    hidden: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field((96, 96, 96, 96), max_length=32)
+    hidden: Annotated[tuple[Width, ...], Field(max_length=32), BeforeValidator(_listed)] = (96, 96, 96, 96)
     """The width of each hidden layer."""
     members: int = Field(1, ge=1, le=16)
     """Networks to train. The first acts, and where they disagree the learner is unsure."""
@@ -101,7 +106,7 @@ class PolicyConfig(Section):
 
     components: int = Field(5, ge=1, le=64)
     """Of a mixture."""
-    sampler: Literal["auto", "derivative-free", "langevin"] = "auto"
+    sampler: Annotated[Literal["auto", "derivative-free", "langevin"], BeforeValidator(_as_a_name)] = "auto"
     """How an energy is minimised. By default the number of values in a chunk decides."""
     samples: int | None = Field(None, ge=1, le=65_536)
     """The candidates that an energy's sampler keeps."""

@@ -15,7 +15,7 @@ from gymnasium.vector.utils import batch_space
 from rondel_core.columns import Array, Columns, take
 from rondel_core.environments import Env, EnvSource
 from rondel_core.errors import UserCodeError, blaming, describe
-from rondel_core.restoring import copy_state
+from rondel_core.restoring import copy_state, counterparts
 from rondel_core.spaces import Spaces
 
 Act: TypeAlias = Callable[[Columns, Array, Array], Array]
@@ -81,7 +81,7 @@ class Fleet:
             with blaming(f"Restoring the environment {self._source.name}"):
                 copy_state(theirs.env, ours.env)
             with blaming("Copying the expert's memory"):
-                swapped = {id(theirs.env): ours.env, id(theirs.env.unwrapped): ours.env.unwrapped}
+                swapped = {} if theirs.mind is None else counterparts(theirs.env, ours.env)
                 ours.info, ours.mind = theirs.info, copy.deepcopy(theirs.mind, swapped)
         self._steps[slots] = other._steps[slots]
         for name, column in self._observations.items():

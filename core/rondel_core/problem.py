@@ -14,7 +14,7 @@ from rondel_core.errors import InputError, RondelError, blaming
 from rondel_core.experts.base import Expert
 from rondel_core.experts.loading import load_expert
 from rondel_core.fleet import Fleet, random_actor
-from rondel_core.foresight import prove_restoring
+from rondel_core.foresight import prove_memory, prove_restoring
 from rondel_core.frames import jpeg
 from rondel_core.restoring import has_hook
 from rondel_core.spaces import Spaces
@@ -101,6 +101,11 @@ class Problem:
         except RondelError as error:
             if hooked:
                 raise InputError(f"save_state() and load_state() of {self.env.name} miss something. {error}") from error
+            return replace(tried, no_foresight=str(error))
+        try:
+            if expert.remembers:
+                prove_memory(self.fleet, expert)
+        except RondelError as error:
             return replace(tried, no_foresight=str(error))
         return replace(tried, foresight=True, labels_live=True)
 

@@ -43,6 +43,17 @@ def copy_state(source: Any, target: Any) -> None:
     return None
 
 
+def counterparts(source: Env, target: Env) -> dict[int, Any]:
+    """For `copy.deepcopy`: whatever points into `source`, as at MuJoCo's `data`, is to point into `target`."""
+    found, theirs = {id(source): target}, vars(target)
+    for name, value in vars(source).items():
+        # Equal numbers and texts can be one object, whoever holds them.
+        if name in theirs and not isinstance(value, int | float | str | tuple | None):
+            found[id(value)] = theirs[name]
+    wrapped = isinstance(source, gymnasium.Wrapper)
+    return found | (counterparts(vars(source)["env"], theirs["env"]) if wrapped else {})
+
+
 def _is_hooked(env: Env) -> bool:
     return hasattr(env, "save_state") and hasattr(env, "load_state")
 

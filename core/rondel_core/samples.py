@@ -9,10 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rondel_core.columns import Array, Columns, concatenate, length, take
+from rondel_core.columns import Array, Columns, concatenate, take
 from rondel_core.config import PolicyConfig
+from rondel_core.errors import InputError
 from rondel_core.records import Driver
-from rondel_core.spaces import Spaces, shape_of
+from rondel_core.spaces import Spaces, empty
+
+MAX_SAMPLE_BYTES = 32 << 20
 
 _PIECE_BYTES = 8 << 20
 
@@ -27,28 +30,43 @@ class Layout:
 
     @classmethod
     def of(cls, spaces: Spaces, config: PolicyConfig) -> "Layout":
-        return cls(spaces.only(config.keys), config.history, config.horizon)
+        layout = cls(spaces.only(config.keys), config.history, config.horizon)
+        if layout.bytes > MAX_SAMPLE_BYTES:
+            raise InputError(
+                f"One history with its chunk takes {layout.bytes:,} bytes and the limit is {MAX_SAMPLE_BYTES:,}. "
+                "Lower policy.history or policy.horizon."
+            )
+        return layout
+
+    @property
+    def bytes(self) -> int:
+        return self.history * self.spaces.observation_bytes + empty(self.spaces.action, self.horizon).nbytes
 
     def rows_within(self, size: int, most: int) -> int:
-        chunk = self.horizon * np.zeros(shape_of(self.spaces.action), self.spaces.action.dtype).nbytes
-        return min(max(size // (self.history * self.spaces.observation_bytes + chunk), 1), most)
+        """How many samples, from 1 to `most`, fit in `size` bytes."""
+        return min(max(size // self.bytes, 1), most)
 
     def unlabeled(self, steps: Columns) -> Columns:
-        """A block's steps with room for their labels: a chunk in `actions`, and its length in `known`."""
-        count, action = length(steps), self.spaces.action
+        """What a `Span` needs of a block's steps, with room for their labels."""
         kept = {name: steps[name] for name in ("episode", "step", "executed", "driver", "terminated", "truncated")}
-        room = {name: np.zeros(count, np.int32) for name in ("known", "lag")}
-        room["actions"] = np.zeros((count, self.horizon, *shape_of(action)), action.dtype)
-        return self.spaces.observations_in(steps) | kept | room
+        return self.spaces.observations_in(steps) | kept | no_chunks(steps["executed"], self.horizon)
 
-    def label(self, steps: Columns, rows: Array, given: Columns) -> None:
-        """Enter labels in `unlabeled` steps. `given` has `actions`, and any of `records.label_details`."""
-        steps["actions"][rows, 0] = given["actions"]
-        steps["known"][rows] = np.minimum(1 + given.get("planned", 0), self.horizon)
-        steps["lag"][rows] = given.get("lag", 0)
-        if "plan" in given:
-            plan = given["plan"][:, : self.horizon - 1]
-            steps["actions"][rows, 1 : 1 + plan.shape[1]] = plan
+
+def no_chunks(executed: Array, horizon: int) -> Columns:
+    """For each step: an empty chunk in `actions`, its length in `known`, and its `lag`."""
+    actions = np.zeros((len(executed), horizon, *executed.shape[1:]), executed.dtype)
+    return {"actions": actions} | {name: np.zeros(len(executed), np.int32) for name in ("known", "lag")}
+
+
+def enter_labels(chunks: Columns, rows: Array, given: Columns) -> None:
+    """`given` has `actions`, and any of `records.label_details`."""
+    horizon = chunks["actions"].shape[1]
+    chunks["actions"][rows, 0] = given["actions"]
+    chunks["known"][rows] = np.minimum(1 + given.get("planned", 0), horizon)
+    chunks["lag"][rows] = given.get("lag", 0)
+    if "plan" in given:
+        plan = given["plan"][:, : horizon - 1]
+        chunks["actions"][rows, 1 : 1 + plan.shape[1]] = plan
 
 
 class Span:

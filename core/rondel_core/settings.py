@@ -4,7 +4,7 @@ import difflib
 import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from rondel_core import references
-from rondel_core.config import HUMAN, RunConfig
+from rondel_core.config import HUMAN, PolicyConfig, RunConfig
 from rondel_core.errors import InputError
 from rondel_core.tasks import TASKS
 
@@ -27,6 +27,8 @@ MAX_DEPTH = 16
 
 _PEOPLES_RULE = "novelty"
 _MEMBERS = 4
+
+_ACTING = ("execute", "blend", "sampler", "samples", "iterations")
 
 # What a resumed run may change: how long it goes on and where it runs, but not what its labels mean.
 _RESUMABLE = ("rounds", "target_score", "workers", "labels_per_round", "demonstration_labels", "beta", "noise")
@@ -110,11 +112,27 @@ def build(settings: Settings) -> RunConfig:
         settings = own | settings | {"task": str(name).lower()}
     places = {key: references.absolute(settings[key]) for key in REFERENCES if isinstance(settings.get(key), str)}
     settings = _implied(settings) | settings | places
-    try:
+    with _explaining():
         return RunConfig.model_validate(_nest(settings))
+
+
+def acting(trained: PolicyConfig, changes: Mapping[str, Any]) -> PolicyConfig:
+    """A trained policy's settings, with changes to how it acts."""
+    changes = {key.removeprefix("policy."): value for key, value in flatten(changes).items()}
+    if refused := changes.keys() - _ACTING:
+        raise InputError(f"A trained policy can change {', '.join(_ACTING)}, but not {min(refused)}.")
+    with _explaining("policy"):
+        return PolicyConfig.model_validate(trained.model_dump() | changes)
+
+
+@contextmanager
+def _explaining(*section: str) -> Iterator[None]:
+    try:
+        yield
     except ValidationError as error:
         faults = (fault for fault in error.errors() if fault["type"] != "default_factory_not_called")
-        raise InputError(" ".join(dict.fromkeys(map(_explain, faults)))) from None
+        told = (_explain(fault | {"loc": (*section, *fault["loc"])}) for fault in faults)
+        raise InputError(" ".join(dict.fromkeys(told))) from None
 
 
 def revise(stored: RunConfig, changes: Settings) -> RunConfig:
@@ -155,12 +173,13 @@ def _leaves(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]
         raise InputError(f"The setting {prefix.partition('.')[0]} is nested more than {MAX_DEPTH} deep.")
     for name, value in values.items():
         key = f"{prefix}{name}"
-        if "kwargs." in key:
-            # A constructor's arguments are the user's own: they keep their spelling, and a table stays one value.
+        # A key may be spelled as its flag is, and in any letter case. A constructor's arguments are the user's
+        # own: they keep their spelling, and a table stays one value.
+        ours, mark, _ = key.lower().replace("-", "_").partition("kwargs.")
+        key = ours + mark + key[len(ours + mark) :]
+        if mark:
             yield key, value
             continue
-        # A key may be spelled as its flag is, and in any letter case.
-        key = key.lower().replace("-", "_")
         yield from _leaves(value, f"{key}.") if isinstance(value, Mapping) else [(key, value)]
 
 

@@ -12,28 +12,31 @@ import numpy as np
 from sqlalchemy import Connection, select
 
 from rondel_core.columns import Array, Columns, take
-from rondel_core.samples import Layout, Span
+from rondel_core.samples import Layout, Span, enter_labels, no_chunks
 from rondel_db.database import Database
 from rondel_db.labels import in_force, parts_of, read_steps
 from rondel_db.tables import blocks, labels, retractions
 
 
-def labeled_steps(db: Database, run_id: str, round_index: int | None = None) -> Iterator[Columns]:
-    """The steps whose labels a round added, or every labeled step, with `actions`, `round` and `policy_version`."""
+def labeled_steps(db: Database, run_id: str, round_index: int | None = None, horizon: int = 1) -> Iterator[Columns]:
+    """The steps whose labels a round added, or every labeled step, with `actions`, `round` and `policy_version`.
+
+    For a longer `horizon`, they also have the `plan` and `planned` that came with their labels.
+    """
     with db.read() as connection:
         retracted, found = in_force(connection, run_id), _labeled_blocks(connection, run_id, round_index)
     for block in found:
         with db.read() as connection:
             steps = read_steps(connection, block.id)
             parts = [p for p in parts_of(connection, block.id, steps, retracted) if round_index in (None, p.round)]
-        rows = np.concatenate([part.rows[part.counts] for part in parts])
-        if len(rows):
-            order = np.argsort(rows)
-            yield take(steps, rows[order]) | {
-                "actions": np.concatenate([part.actions[part.counts] for part in parts])[order],
-                "round": np.full(len(rows), block.round, np.int32),
-                "policy_version": np.full(len(rows), block.policy_version, np.int32),
-            }
+        chunks = no_chunks(steps["executed"], horizon)
+        for part in parts:
+            enter_labels(chunks, part.rows[part.counts], part.counted())
+        if len(rows := np.flatnonzero(chunks["known"])):
+            actions, known = chunks["actions"][rows], chunks["known"][rows]
+            plans = {"plan": actions[:, 1:], "planned": known - 1} if horizon > 1 else {}
+            origin = {name: np.full(len(rows), getattr(block, name), np.int32) for name in ("round", "policy_version")}
+            yield take(steps, rows) | {"actions": actions[:, 0]} | plans | origin
 
 
 def samples(
@@ -56,7 +59,7 @@ def samples(
             parts = parts_of(connection, block_id, steps, retracted)
         labeled, added = layout.unlabeled(steps), np.zeros(len(steps["step"]), np.bool_)
         for part in (part for part in parts if part.round <= round_index):
-            layout.label(labeled, part.rows[part.counts], take(part.details | {"actions": part.actions}, part.counts))
+            enter_labels(labeled, part.rows[part.counts], part.counted())
             added[part.rows[part.counts]] = part.round == round_index
         return labeled, np.flatnonzero(added)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, func, select, update
 
-from rondel_core.columns import Array, Columns, length, unpack
+from rondel_core.columns import Array, Columns, length, take, unpack
 from rondel_db.tables import blocks, labels, retractions, rounds
 
 
@@ -24,6 +24,10 @@ class Part:
     details: Columns
     counts: Array
     """For each of `rows`, whether this label is the one that the step trains on."""
+
+    def counted(self) -> Columns:
+        """`actions` and the details, of the labels that count."""
+        return take(self.details | {"actions": self.actions}, self.counts)
 
     def cost(self, which: Array) -> int:
         """How many labels some of `rows` count as, with the expert's calls for their plans."""

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-import numpy as np
 import pytest
 from PIL import Image
 from websockets.sync.client import connect

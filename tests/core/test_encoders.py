@@ -13,9 +13,10 @@ from rondel_core.config import PolicyConfig
 from rondel_core.errors import InputError, RondelError
 from rondel_core.policies import checkpoint
 from rondel_core.policies.base import tensors
-from rondel_core.policies.kinds import create, try_out
+from rondel_core.policies.kinds import create
 from rondel_core.policies.player import Player
 from rondel_core.spaces import Spaces
+from rondel_core.training.fit import try_out
 from tests import modules
 from tests.builders import fitted
 
@@ -125,7 +126,9 @@ def test_a_policy_of_the_users_own_learns_and_loads_only_where_it_is_trusted():
         ({"kind": "os:getcwd"}, "must be a subclass of torch.nn.Module"),
         ({"kind": f"{OWN}:Netwrk"}, "Did you mean 'Network'"),
         ({"kind": f"{OWN}:Network", "kwargs": {"depth": 1}}, "Making the policy.*unexpected keyword argument 'depth'"),
-        ({"kind": "torch.nn:Identity"}, r"must give shape \(1, 3\), but gave \(1, 2\)"),
+        ({"kind": "torch.nn:Identity"}, r"must give shape \(2, 3\), but gave \(2, 2\)"),
+        ({"kind": f"{OWN}:Frozen"}, "no parameters to train"),
+        ({"kind": f"{OWN}:Overwriting"}, "Trying out the policy.*inplace operation"),
         ({"encoder": f"{OWN}:Glance"}, "The encoder .*Glance failed with"),
     ],
 )
@@ -145,3 +148,14 @@ def test_a_checkpoint_of_format_1_still_takes_its_image_flat():
     np.testing.assert_array_equal(
         Player(checkpoint.loads(data)).predict(picture)[0], Player(policy).predict(picture)[0]
     )
+
+
+def test_a_batch_taken_in_pieces_trains_as_a_whole_one_does(monkeypatch):
+    states = dots(50, seed=0)[1]
+    policies = [create(Spaces(PLACE, PLACE), PolicyConfig(hidden=[4])) for _ in range(2)]
+    whole = fitted(policies[0], {"observations": states[:, None]}, states[:, None], steps=5)
+    monkeypatch.setattr("rondel_core.training.fit._PIECE_BYTES", 64 * 16)
+    assert fitted(policies[1], {"observations": states[:, None]}, states[:, None], steps=5) == pytest.approx(
+        whole, 1e-5
+    )
+    torch.testing.assert_close(*(policy.state_dict() for policy in policies))

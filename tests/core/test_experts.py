@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -15,8 +16,9 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 
 from rondel_core.errors import InputError, UserCodeError
-from rondel_core.experts import batched
+from rondel_core.experts import batched, planner
 from rondel_core.experts.loading import load_expert
+from rondel_core.fleet import Seat
 from rondel_core.spaces import Spaces
 
 SHARED = Path(os.environ.get("RONDEL_EXPERTS", Path(__file__).parents[3] / "shared/data/experts"))
@@ -223,3 +225,52 @@ def test_real_experts_get_their_return(file: str, env_id: str, at_least: float) 
 
     # The MuJoCo tasks are chaotic, so on another CPU a single episode may be one of the rare falls.
     assert any(episode(seed) >= at_least for seed in (10000, 10001))
+
+
+class Resetting:
+    def reset(self, seed: int) -> None:
+        self.seed = seed
+
+    def choose(self, observation: Any) -> Any:
+        return [observation[0], self.seed]
+
+
+class Module(torch.nn.Module):
+    def forward(self, observation: Any, info: Any) -> Any:
+        return [observation[0], info]
+
+
+class Planning:
+    def __init__(self, second: int) -> None:
+        self.second = second
+
+    def __call__(self, observation: Any) -> Any:
+        return [[observation[0], self.second], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("source", "second"),
+    [
+        (lambda env, gain=2: [env.first, gain], 2),
+        (lambda env, obs=None: [obs[0], env.first + 1], 1),
+        (lambda observation, env=5: [observation[0], env], 5),
+        (lambda observation, *, info=None, seed: [observation[0], info + seed], 7),
+        (lambda *, env, **others: [env.first, len(others)], 0),
+        (Resetting, 3),
+        (Module, 4),
+        (Module(), 4),
+        (planner(functools.partial(Planning, second=6)), 6),
+    ],
+)
+def test_an_expert_gets_what_its_parameters_name(source: Any, second: int) -> None:
+    seat = Seat(SimpleNamespace(first=0), seed=3, info=4)
+    action = load_expert(source, PLANE, None).act({"observations": POINTS[:1]}, np.arange(1), [seat])
+    assert action.tolist() == [[0, second]]
+
+
+@pytest.mark.parametrize(
+    ("plan", "message"), [(1, "not a sequence"), ([], "not a sequence"), ([[1, 2, 3]], "a plan with shape")]
+)
+def test_a_bad_plan_is_named(plan: Any, message: str) -> None:
+    with pytest.raises(UserCodeError, match=f"At step 7.*{message}"):
+        labels(planner(lambda _: plan))

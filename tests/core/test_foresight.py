@@ -1,5 +1,6 @@
 """Each kind of restore is proven here: a plan made in a copy is what the expert then really does."""
 
+import threading
 from contextlib import closing
 from functools import partial
 
@@ -34,10 +35,10 @@ class Touchy:
         return int(self.seen) % space.n if isinstance(space, Discrete) else 0.3 * np.sin(self.seen + space.high)
 
 
-def problem_of(env=None, task=None):
+def problem_of(env=None, task=None, expert=Touchy):
     named = {"task": task} if task else {"env": env if isinstance(env, str) else "made", "expert": "touchy"}
     config = settings.build(named | {"policy.horizon": 6})
-    return Problem.inspect(config, env if callable(env) else None, None if task else Touchy).tried_out(config)
+    return Problem.inspect(config, env if callable(env) else None, None if task else expert).tried_out(config)
 
 
 def assert_plans_come_true(problem):
@@ -45,7 +46,11 @@ def assert_plans_come_true(problem):
     assert problem.foresight, problem.no_foresight
     expert, slots, compared = problem.load_expert(), np.arange(1), 0
     with closing(problem.fleet(1)) as fleet, closing(problem.fleet(1)) as copies:
-        foresight, act, stray = Foresight(fleet, copies, expert), expert.driver(fleet), random_actor(fleet.spaces, 1, 0)
+        foresight, act, stray = (
+            Foresight(fleet, copies, expert, 5),
+            expert.driver(fleet),
+            random_actor(fleet.spaces, 1, 0),
+        )
         for seed in range(2):
             fleet.reset(0, seed)
             for _ in range(3):
@@ -53,7 +58,7 @@ def assert_plans_come_true(problem):
                 if np.any(fleet.step(slots, stray({}, slots, slots))[1:]):
                     break
                 action, really = act(*fleet.observe(slots), slots), []
-                foreseen = foresight.plans(slots, action, 5)
+                foreseen = foresight.plans(slots, action, np.array([5]))
                 while not (ended := np.any(fleet.step(slots, action)[1:])) and len(really) < 5:
                     really.append((action := act(*fleet.observe(slots), slots))[0])
                 assert foreseen["plan"][0, : foreseen["planned"][0]].tolist() == np.array(really).tolist()
@@ -115,3 +120,31 @@ def test_state_that_cannot_be_copied_gives_no_plans_rather_than_wrong_ones():
         False,
         "Echo has no save_state() and load_state(state).",
     )
+
+
+def test_an_expert_may_keep_a_part_of_its_simulator():
+    pytest.importorskip("mujoco")
+
+    class Holding:
+        def __init__(self, env):
+            self.data = env.unwrapped.data
+
+        def act(self, observation):
+            return self.data.qpos[1:] * 5
+
+    assert_plans_come_true(problem_of("InvertedPendulum-v5", expert=Holding))
+
+
+@pytest.mark.parametrize(
+    ("kept", "cause"),
+    [(lambda env: lambda: env.unwrapped.state, "acts otherwise"), (lambda _: threading.Lock(), "pickle")],
+)
+def test_a_memory_that_cannot_be_copied_is_found_at_the_start(kept, cause):
+    class Bound:
+        def __init__(self, env):
+            self.kept = kept(env)
+
+        def act(self, observation):
+            return self.kept()[1:] / 9 if callable(self.kept) else [0]
+
+    assert cause in problem_of("Pendulum-v1", expert=Bound).no_foresight

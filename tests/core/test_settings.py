@@ -135,3 +135,16 @@ def test_the_database_url_is_never_stored_or_shown():
 def test_the_manual_lists_every_setting():
     manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
     assert [key for key in settings.known_keys() if f"`{key}`" not in manual] == []
+
+
+def test_the_policys_settings_as_people_type_them():
+    pairs = ["policy=Energy", "policy.hidden=64,32", "policy.sampler=Derivative_Free", "policy.keys=a, b/0"]
+    pairs += ["policy.encoder=nets:Eye", "Policy.Encoder-Kwargs.Deep.Size=3"]
+    policy = settings.build({"task": "racetrack"} | settings.read_pairs(pairs)).policy
+    assert (policy.kind, policy.hidden, policy.sampler, policy.keys) == (
+        "energy",
+        (64, 32),
+        "derivative-free",
+        ("a", "b/0"),
+    )
+    assert policy.encoder_kwargs == {"Deep.Size": 3}

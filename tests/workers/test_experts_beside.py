@@ -104,7 +104,21 @@ def test_a_restored_simulator_gives_the_real_plan_and_its_calls_are_labels(how):
     assert [done.labels for done in result.rounds] == [41] * 3
     # Besides, the expert is tried once and plays four episodes of 7 steps as the yardstick.
     assert len(calls) == result.labels + 1 + 4 * 7
-    assert len(rows_of()["step"]) < result.labels
+    assert (1 + rows_of()["planned"]).sum() == result.labels
+
+
+def test_many_environments_between_two_rollouts_do_not_end_the_run():
+    settings = {"rollout.envs": 100, "demonstration_labels": 100, "env_kwargs.length": 40, "rounds": 2}
+    result = tiny_run(env=toys.Restorable, labels_per_round=40, policy={"horizon": 30, "execute": 30}, **settings)
+    assert [done.labels for done in result.rounds] == [100, 40]
+
+
+def test_a_trained_policy_can_be_made_to_act_otherwise():
+    tiny_run(rounds=1, policy={"horizon": 4, "execute": 4})
+    assert rondel.evaluate("run", 2, execute=1).return_mean != rondel.evaluate("run", 2).return_mean
+    for change, message in (({"horizon": 2}, "but not horizon"), ({"execute": 9}, r"policy\.execute is 9")):
+        with pytest.raises(rondel.RondelError, match=message):
+            rondel.load_policy("run", **change)
 
 
 @rondel.planner
@@ -117,7 +131,9 @@ def test_a_planners_plan_is_one_label(beta):
     result = tiny_run(env=toys.Restorable, expert=countdown, beta=beta, policy={"horizon": 3})
     for index in range(3):
         assert all(chunk == [chunk[0], 9, 8][: 7 - int(chunk[0])] for chunk in chunks(samples_of(index)))
-    assert result.labels == len(rows_of()["step"]) == 60
+    rows = rows_of()
+    assert result.labels == len(rows["step"]) == 60
+    assert (rows["plan"][rows["planned"] == 2, :, 0] == [9, 8]).all()
 
 
 def test_the_learner_plans_anew_after_each_step_that_the_expert_drives():

@@ -65,7 +65,8 @@ class Collection:
             yield self._cut()
 
     def _wants_more(self) -> bool:
-        return self.lacking > 0 and self._unasked < _PATIENCE / self.config.selection.rate
+        given_up = self.selector is not None and self._unasked >= _PATIENCE / self.config.selection.rate
+        return self.lacking > 0 and not given_up
 
     def _has_room(self, width: int, due: float) -> bool:
         pending = self.episodes.pending
@@ -118,13 +119,9 @@ class Collection:
 
     def _plans(self, slots: Array, actions: Array, wanted: Array) -> Columns:
         assert self.foresight
-        plan = np.zeros((len(slots), self._dearest - 1, *actions.shape[1:]), actions.dtype)
-        planned = np.zeros(len(slots), np.int32)
         # The order's last plan is cut short, so that a quota and a budget hold exactly.
-        if wanted.any() and (length := min(self._dearest, self.lacking) - 1):
-            found = self.foresight.plans(slots[wanted], actions[wanted], length)
-            plan[wanted, :length], planned[wanted] = found["plan"], found["planned"]
-        return {"plan": plan, "planned": planned, "calls": planned}
+        found = self.foresight.plans(slots, actions, wanted * (min(self._dearest, self.lacking) - 1))
+        return found | {"calls": found["planned"]}
 
     def _cut(self) -> StepBlock:
         live: tuple[Labels, ...] = ()

@@ -71,7 +71,9 @@ class RolloutWorker:
                 part.close()
 
     def _collection(self, order: CollectOrder, rng: np.random.Generator) -> Collection:
-        expert = None if self._film else self._expert
+        expert, foresight = None if self._film else self._expert, None
+        if expert and self._problem.foresight:
+            foresight = Foresight(self._episodes.fleet, self._copies, expert, self._config.policy.horizon - 1)
         return Collection(
             order=order,
             config=self._config,
@@ -80,9 +82,7 @@ class RolloutWorker:
             learner=self._learner(order),
             selector=self._selector_for(order, rng) if order.labels else None,
             expert=expert,
-            foresight=Foresight(self._episodes.fleet, self._copies, expert)
-            if expert and self._problem.foresight
-            else None,
+            foresight=foresight,
             film=self._film,
         )
 

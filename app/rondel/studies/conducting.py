@@ -1,7 +1,7 @@
 """Carrying out a study: its trials in parallel, and its files as the results come in."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -49,10 +49,13 @@ def study(
     design = _design(name := name.lower().replace("_", "-"))
     if size not in ("quick", "full") or not 1 <= seeds <= MAX_SEEDS or (jobs is not None and jobs < 1):
         raise InputError(f"A study's size is quick or full, and it takes 1 to {MAX_SEEDS:,} seeds and 1 or more jobs.")
-    given = Arguments.of({"env": env, "expert": expert, **options})
-    given = Arguments(settings.read_source(None if task is None else os.fspath(task)) | given.values, given.callables)
+    flags = Arguments.of({"env": env, "expert": expert, **options})
+    # A run's own file will do: its folder is left alone, and the arms override it.
+    source = settings.read_source(None if task is None else os.fspath(task)) | {"out": None}
     with private_randomness():
-        planned = list(_plan(name, design, size, seeds, given))
+        planned = list(
+            _plan(name, design, size, seeds, Arguments(source | flags.values, flags.callables), flags.values)
+        )
     folder = _folder(name, out)
     trials = [replace(trial, runs=folder.path / "runs") for trial in planned]
 
@@ -81,7 +84,9 @@ def _design(name: str) -> Study:
     return design
 
 
-def _plan(name: str, design: Study, size: Size, seeds: int, given: Arguments) -> Iterator[Trial]:
+def _plan(
+    name: str, design: Study, size: Size, seeds: int, given: Arguments, binding: Container[str]
+) -> Iterator[Trial]:
     """Whatever can be checked without a run is checked here."""
     for task, values in _tasks(name, design, size, given).items():
         # Each run keeps to one process, and the runs share the cores.
@@ -90,7 +95,7 @@ def _plan(name: str, design: Study, size: Size, seeds: int, given: Arguments) ->
         if config.mode != "scripted":
             raise InputError("A study makes many runs by itself, so it needs a scripted expert.")
         arms = design.arms(Problem.inspect(config, **given.callables).tried_out(config).spaces)
-        fixed = {key: value for key, value in settings.flatten(config.model_dump()).items() if key in given.values}
+        fixed = {key: value for key, value in settings.flatten(config.model_dump()).items() if key in binding}
         if not (chosen := [arm for arm in arms if all(fixed.get(k, v) == v for k, v in arm.settings.items())]):
             varied = sorted({key for arm in arms for key in arm.settings} & fixed.keys())
             raise InputError(f"The study {name} varies {', '.join(varied)}, and has no arm with your value on {task}.")

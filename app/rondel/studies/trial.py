@@ -57,8 +57,8 @@ class Trial:
     @cached_property
     def result(self) -> Result:
         """The run is made when this is first asked for."""
-        options: dict[str, Any] = {**self.arguments.values, **self.arguments.callables}
-        return run(**options, out=self.folder, quiet=True)
+        options: dict[str, Any] = {**self.arguments.values, **self.arguments.callables, "out": self.folder}
+        return run(**options, quiet=True)
 
     def policy(self, round_index: int | None = -1) -> Policy:
         """By default the last round's, and with None the best."""

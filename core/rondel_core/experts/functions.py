@@ -1,5 +1,6 @@
 """Experts that are Python functions, or classes with an instance for each episode."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -21,16 +22,17 @@ def from_callable(name: str, source: Any, spaces: Spaces) -> Expert:
     if not callable(source):
         raise InputError(
             f"The expert '{name}' is of type {type(source).__name__}, which cannot be called. "
-            "Give a function from an observation to an action."
+            "Give a function from an observation to an action, or a class."
         )
-    kind = inspect.unwrap(getattr(source, "func", source))
+    kind = _innermost(source)
     method = _acting_method(name, kind) if inspect.isclass(kind) else None
     acting = getattr(kind, method) if method else source
     together, plans = (is_marked(source, mark) or is_marked(acting, mark) for mark in ("batched", "planner"))
     if method and together:
         raise InputError(f"The expert '{name}' is a class, whose instances serve one episode each. Remove `batched`.")
-    call = _Call(acting, skip=method is not None and inspect.isfunction(inspect.getattr_static(kind, method)))
+    call = _Call.of_method(kind, method) if method else _Call(source)
     make = _Call(source)
+    reset = _Call.of_method(kind, "reset") if method and callable(getattr(kind, "reset", None)) else None
 
     def all_at_once(observations: Columns, step: Array, seats: Sequence[Seat]) -> Any:
         return call(
@@ -45,6 +47,8 @@ def from_callable(name: str, source: Any, spaces: Spaces) -> Expert:
             offered = {key: getattr(seat, key) for key in _OFFERED}
             if method and seat.mind is None:
                 seat.mind = make(source, offered)
+                if reset:
+                    reset(seat.mind.reset, offered)
             yield call(getattr(seat.mind, method) if method else source, offered, observation)
 
     decide = all_at_once if together else one_by_one
@@ -55,27 +59,43 @@ class _Call:
     """How to call a function, by the names of its parameters. One that has a default of its own keeps it."""
 
     def __init__(self, function: Callable[..., Any], skip: bool = False) -> None:
+        # A torch module's own signature says only that it takes anything.
+        function = function if inspect.isclass(function) else getattr(function, "forward", function)
         try:
             parameters = list(inspect.signature(function).parameters.values())[skip:]
         except ValueError:  # Some functions written in C have no signature.
             parameters = []
-        asked = [
-            one for one in parameters if one.name in _OFFERED and (one.default is None or one.default is one.empty)
-        ]
-        self.wants = [one.name for one in asked]
+        offered = (one for one in parameters if one.name in _OFFERED)
+        self.wants = [one.name for one in offered if one.default is None or one.default is one.empty]
+        others = [(index, one) for index, one in enumerate(parameters) if one.name not in self.wants]
+        index, first = others[0] if others else (0, None)
+        # After `env`, a parameter with a default is an option, such as a gain, and no place for the observation.
+        self._takes_observation = not self.wants or (
+            first is not None
+            and first.kind not in (first.KEYWORD_ONLY, first.VAR_KEYWORD)
+            and (index == 0 or first.default is first.empty or first.name.startswith("obs"))
+        )
         # Those that come before the observation, as in Gymnasium's `heuristic(env, s)`.
-        others = (index for index, one in enumerate(parameters) if one.name not in self.wants)
-        self._leading = self.wants[: next(others, 0)]
-        self._takes_observation = len(asked) < len(parameters) or not parameters
+        self._leading = self.wants[:index] if self._takes_observation else []
+
+    @classmethod
+    def of_method(cls, kind: type, name: str) -> "_Call":
+        name = "forward" if name == "__call__" and hasattr(kind, "forward") else name
+        return cls(getattr(kind, name), skip=inspect.isfunction(inspect.getattr_static(kind, name)))
 
     def __call__(self, function: Callable[..., Any], offered: dict[str, Any], *observation: Any) -> Any:
         named = {key: offered[key] for key in self.wants[len(self._leading) :]}
         return function(*(offered[key] for key in self._leading), *observation[: self._takes_observation], **named)
 
 
+def _innermost(source: Any) -> Any:
+    source = inspect.unwrap(source)
+    return _innermost(source.func) if isinstance(source, functools.partial) else source
+
+
 def _acting_method(name: str, kind: type) -> str:
     methods = [key for key in dir(kind) if callable(getattr(kind, key, None))]
-    public = [key for key in methods if not key.startswith("_")]
+    public = [key for key in methods if not key.startswith("_") and key != "reset"]
     found = [key for key in ("act", "__call__") if key in methods] or public
     if not found or (found is public and len(public) > 1):
         raise InputError(f"The expert '{name}' is a class, so it needs a method act(observation) or __call__.")

@@ -32,11 +32,11 @@ class Policy(nn.Module, ABC):
     recipe = Recipe()
     continuous_only: ClassVar[bool] = False
 
-    def __init__(self, spaces: Spaces, config: PolicyConfig) -> None:
+    def __init__(self, spaces: Spaces, config: PolicyConfig, encoder: Encoder | None = None) -> None:
         super().__init__()
         self.spaces = spaces
         self.config = config
-        self.encoder = Encoder(spaces, config)
+        self.encoder = encoder or Encoder(spaces, config)
         self.reach = config.horizon
         """How many of a chunk's actions have had targets. No later one may be executed."""
 

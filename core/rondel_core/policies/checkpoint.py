@@ -1,7 +1,7 @@
 """A policy as bytes: safetensors, with versioned JSON in its metadata. It holds no code, though it may name some."""
 
 import json
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 import safetensors.torch
 
@@ -27,7 +27,12 @@ def dumps(policy: Policy) -> bytes:
     return safetensors.torch.save(tensors, {"rondel": json.dumps(header)})
 
 
-def loads(data: bytes, name: str = "The checkpoint", trusted: Container[str] | None = ()) -> Policy:
+def loads(
+    data: bytes,
+    name: str = "The checkpoint",
+    trusted: Container[str] | None = (),
+    revise: Callable[[PolicyConfig], PolicyConfig] = lambda config: config,
+) -> Policy:
     """`trusted` are the references to the user's own modules that may be imported. None allows any."""
     try:
         tensors = safetensors.torch.load(data)
@@ -44,7 +49,7 @@ def loads(data: bytes, name: str = "The checkpoint", trusted: Container[str] | N
         for reference in config.own_code:
             if trusted is not None and reference not in trusted:
                 raise InputError(f"{name} needs the code at {reference}. If you trust it, pass trust_code=True.")
-        policy = create(Spaces.from_json(header["spaces"]), config)
+        policy = create(Spaces.from_json(header["spaces"]), revise(config))
         policy.reach = header["reach"]
         policy.load_state_dict(tensors)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:

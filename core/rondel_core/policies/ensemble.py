@@ -13,8 +13,8 @@ class Ensemble(Policy):
     """Only the first member acts, so the policy is as quick to use as a single one."""
 
     def __init__(self, members: Sequence[Policy]) -> None:
-        super().__init__(members[0].spaces, members[0].config)
-        self.encoder, self.recipe = members[0].encoder, members[0].recipe
+        super().__init__(members[0].spaces, members[0].config, members[0].encoder)
+        self.recipe = members[0].recipe
         self._members = members
         self.members = nn.ModuleList(members)
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 from gymnasium.spaces import Box
 
-from rondel_core.config import PolicyConfig
+from rondel_core.config import KINDS, PolicyConfig
 from rondel_core.errors import InputError, blaming
 from rondel_core.policies.base import Policy
 from rondel_core.policies.diffusion import DiffusionPolicy
@@ -16,20 +15,17 @@ from rondel_core.policies.ensemble import Ensemble
 from rondel_core.policies.mixture import MixturePolicy
 from rondel_core.policies.mlp import MlpPolicy
 from rondel_core.policies.networks import own_module
-from rondel_core.policies.pilot import Pilot
+from rondel_core.samples import Layout
 from rondel_core.spaces import Spaces
 
-_KINDS: dict[str, type[Policy]] = {
-    "mlp": MlpPolicy,
-    "mixture": MixturePolicy,
-    "energy": EnergyPolicy,
-    "diffusion": DiffusionPolicy,
-}
+_KINDS: dict[str, type[Policy]] = dict(
+    zip(KINDS, (MlpPolicy, MixturePolicy, EnergyPolicy, DiffusionPolicy), strict=True)
+)
 
 
 def create(spaces: Spaces, config: PolicyConfig, seed: int = 0) -> Policy:
     """`spaces` are the environment's, or already the learner's part of them."""
-    spaces = spaces.only(config.keys)
+    spaces = Layout.of(spaces, config).spaces
     kind = _KINDS.get(config.kind) or own_module(config.kind, "policy")
     # Any other module of the user's takes the place of the mlp's layers.
     kind = kind if issubclass(kind, Policy) else MlpPolicy
@@ -48,13 +44,6 @@ def create(spaces: Spaces, config: PolicyConfig, seed: int = 0) -> Policy:
 
 def fitting(spaces: Spaces) -> list[str]:
     return [name for name, kind in _KINDS.items() if isinstance(spaces.action, Box) or not kind.continuous_only]
-
-
-def try_out(spaces: Spaces, config: PolicyConfig) -> None:
-    """Make the policy and let it act once, so that a misfit shows before anything is stored."""
-    slots = np.arange(1)
-    with seeded(0):
-        Pilot(create(spaces, config), 1).act(spaces.plain_observations(1), np.zeros_like(slots), slots)
 
 
 @contextmanager

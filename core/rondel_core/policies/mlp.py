@@ -1,5 +1,6 @@
 """The `mlp` policy: a feed-forward network that regresses or classifies the expert's action."""
 
+import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
@@ -48,6 +49,9 @@ class _OwnLayers(nn.Module):
         super().__init__()
         self._name, self._outputs = f"The policy {config.kind}", outputs
         self.module = own_module(config.kind, "policy")(inputs, outputs, **config.kwargs)
+        # Lazy layers get their weights from a first call.
+        with torch.no_grad():
+            self.eval().forward(torch.zeros(2, inputs))
 
     def forward(self, features: Tensor) -> Tensor:
         with blaming(self._name):

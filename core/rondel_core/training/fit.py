@@ -1,25 +1,32 @@
 """One round of gradient steps."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch.optim.adamw import adamw
 
 from rondel_core.columns import Columns
-from rondel_core.config import TrainConfig
-from rondel_core.errors import InputError
+from rondel_core.config import PolicyConfig, TrainConfig
+from rondel_core.errors import InputError, blaming
+from rondel_core.fleet import random_actor
 from rondel_core.policies.base import Policy, Recipe, tensor, tensors
 from rondel_core.policies.encoders import Tensors
-from rondel_core.policies.kinds import seeded
+from rondel_core.policies.kinds import create, seeded
+from rondel_core.policies.pilot import Pilot
 from rondel_core.samples import Layout
+from rondel_core.spaces import Spaces
 from rondel_core.training.aggregate import Aggregate
+
+Batch: TypeAlias = tuple[Tensors, torch.Tensor, torch.Tensor]
+"""The arguments of `Policy.loss`."""
 
 _USUAL_LABELS = 6400
 _WITH_IMAGES = Recipe(steps=600, batch_size=64, learning_rate=3e-3)
+_PIECE_BYTES = 8 << 20
 _WARM_UP_STEPS = 20
 _CALIBRATION_ROWS = 8192
 _CALIBRATION_BYTES = 16 << 20
@@ -56,18 +63,20 @@ def fit(
 ) -> float:
     """Train `policy` in place on batches drawn evenly from the first `total` samples. Returns the loss at the end."""
     policy.train()
+    layout = Layout.of(policy.spaces, policy.config)
+    # Large images go through in pieces, or one batch would take many times the memory budget.
+    pieces = math.ceil(recipe.batch_size / layout.rows_within(_PIECE_BYTES, recipe.batch_size))
     # Anew in every round, since the learner reaches states whose scale round 0 never showed.
-    sample = min(total, Layout.of(policy.spaces, policy.config).rows_within(_CALIBRATION_BYTES, _CALIBRATION_ROWS))
-    policy.calibrate(*batch(policy, aggregate.take(rng.choice(total, sample, replace=False))))
-    weights: list[torch.Tensor] = [weight for weight in policy.parameters() if weight.requires_grad]
+    sample = min(total, layout.rows_within(_CALIBRATION_BYTES, _CALIBRATION_ROWS))
+    policy.calibrate(*_batch(policy, aggregate.take(rng.choice(total, sample, replace=False))))
+    weights = _weights(policy)
     means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
     counts = [torch.zeros(()) for _ in weights]
     losses = []
     with seeded(int(rng.spawn(1)[0].integers(2**63))):
         for step in range(recipe.steps):
-            loss = policy.loss(*batch(policy, aggregate.take(rng.integers(total, size=recipe.batch_size))))
-            # The fused update goes by memory order, and a convolution's gradient has another than its weight.
-            gradients = [part.contiguous() for part in torch.autograd.grad(loss, weights, materialize_grads=True)]
+            rows = np.array_split(rng.integers(total, size=recipe.batch_size), pieces)
+            loss, gradients = _gradients(policy, weights, (_batch(policy, aggregate.take(some)) for some in rows))
             rate = recipe.learning_rate * min((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / recipe.steps)
             with torch.no_grad():
                 excess = None
@@ -75,7 +84,7 @@ def fit(
                     excess = (torch.nn.utils.get_total_norm(gradients, foreach=True) / recipe.max_gradient).clamp(min=1)
                 # The function, because the optimiser class takes over a second to import what it needs.
                 adamw(weights, gradients, means, squares, [], counts, lr=rate, grad_scale=excess, **_ADAMW)
-            losses.append(loss.item())
+            losses.append(loss)
             report(step / recipe.steps)
     result = float(np.mean(losses[-math.ceil(recipe.steps / 10) :]))
     if not math.isfinite(result):
@@ -83,6 +92,40 @@ def fit(
     return result
 
 
-def batch(policy: Policy, samples: Columns) -> tuple[Tensors, torch.Tensor, torch.Tensor]:
-    """The arguments of `Policy.loss`, from columns as `Span.samples` gives them."""
+def try_out(spaces: Spaces, config: PolicyConfig) -> None:
+    """Make the policy, let it act and take a gradient, so that a misfit shows before anything is stored."""
+    slots, seen = np.arange(2), spaces.plain_observations(2)
+    with seeded(0), blaming(f"Trying out the policy {config.kind}"):
+        policy = create(spaces, config)
+        Pilot(policy, len(slots)).act(seen, np.zeros_like(slots), slots)
+        samples = {name: rows[:, None].repeat(config.history, 1) for name, rows in seen.items()}
+        actions = random_actor(spaces, len(slots), 0)({}, slots, slots)[:, None].repeat(config.horizon, 1)
+        samples |= {"actions": actions, "valid": np.ones(actions.shape[:2], np.bool_)}
+        _gradients(policy.train(), _weights(policy), [_batch(policy, samples)])
+
+
+def _weights(policy: Policy) -> list[torch.Tensor]:
+    weights: list[torch.Tensor] = [weight for weight in policy.parameters() if weight.requires_grad]
+    if not weights:
+        raise InputError(f"The policy {policy.config.kind} has no parameters to train.")
+    return weights
+
+
+def _gradients(
+    policy: Policy, weights: list[torch.Tensor], pieces: Iterable[Batch]
+) -> tuple[float, list[torch.Tensor]]:
+    """The mean loss over the pieces, and its gradient."""
+    losses: list[float] = []
+    means: list[torch.Tensor] = []
+    for piece in pieces:
+        loss = policy.loss(*piece)
+        # The fused update goes by memory order, and a convolution's gradient has another than its weight.
+        found = [part.contiguous() for part in torch.autograd.grad(loss, weights, materialize_grads=True)]
+        losses.append(loss.item())
+        means = [mean.lerp(new, 1 / len(losses)) for mean, new in zip(means, found, strict=True)] if means else found
+    return sum(losses) / len(losses), means
+
+
+def _batch(policy: Policy, samples: Columns) -> Batch:
+    """From columns as `Span.samples` gives them."""
     return tensors(policy.spaces.observations_in(samples)), tensor(samples["actions"]), tensor(samples["valid"])
