@@ -10,13 +10,12 @@ from PIL import Image
 
 from rondel_core.columns import Array, Columns
 from rondel_core.people import Moment
-from rondel_core.spaces import Spaces
+from rondel_core.spaces import Leaf, Spaces, picture_axes
 
 MAX_SIDE = 960
 MAX_VALUES = 256
 
 _QUALITY = 80
-_MIN_PICTURE_SIDE = 32
 
 
 def jpeg(pixels: Any) -> bytes:
@@ -41,14 +40,22 @@ def moments(observations: Columns, steps: Array, images: Sequence[bytes]) -> Col
 def moment(spaces: Spaces, columns: Columns, row: int) -> Moment:
     """One row of `moments`. With no picture from the environment, an observation that is one stands in."""
     values = {name: column[row] for name, column in spaces.observations_in(columns).items()}
-    # A small array is more likely a grid of codes than a picture.
-    pictures = (jpeg(value) for value in values.values() if min(value.shape[:2], default=0) >= _MIN_PICTURE_SIDE)
+    pictures = (_picture(spaces.leaves[name], value) for name, value in values.items())
     image = columns["image"][row].tobytes().rstrip(b"\0") or next(filter(None, pictures), b"")
     return Moment(
         step=columns["step"][row].item(),
         image=f"data:image/jpeg;base64,{base64.b64encode(image).decode()}" if image else None,
         values={name: flat(np.ravel(value)[:MAX_VALUES]) for name, value in values.items()},
     )
+
+
+def _picture(leaf: Leaf, value: Array) -> bytes:
+    """An image in either channel order. Of a stack of frames, the last."""
+    if not (axes := picture_axes(leaf)):
+        return b""
+    pixels = np.moveaxis(value, axes, (0, 1))
+    channels = 3 if pixels.ndim > 2 and pixels.shape[-1] % 3 == 0 else 1
+    return jpeg(pixels.reshape(*pixels.shape[:2], -1)[..., -channels:])
 
 
 def flat(values: Array) -> list[float]:

@@ -1,6 +1,10 @@
+import base64
+import io
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from PIL import Image
 
 from rondel_core import settings
 from rondel_core.controls import controls_for
@@ -68,3 +72,10 @@ def test_with_no_picture_an_image_observation_stands_in_or_else_the_values():
         spaces = Spaces(space, Discrete(2))
         shown = moment(spaces, moments(spaces.empty_observations(1), np.array([4]), [b""]), 0)
         assert (shown.step, bool(shown.image), shown.values.keys()) == (4, has_image, spaces.leaves.keys())
+
+
+@pytest.mark.parametrize("shape", [(20, 30), (20, 30, 3), (3, 20, 30), (4, 20, 30), (2, 20, 30, 3)])
+def test_an_image_in_any_layout_stands_in_for_a_missing_picture(shape):
+    spaces = Spaces(Box(0, 255, shape, np.uint8), Discrete(2))
+    shown = moment(spaces, moments(spaces.empty_observations(1), np.arange(1), [b""]), 0)
+    assert Image.open(io.BytesIO(base64.b64decode(shown.image.partition(",")[2]))).size == (30, 20)
