@@ -23,6 +23,7 @@ class Recipe:
     """For up to 6,400 new labels. More get more in proportion."""
     batch_size: int = 256
     learning_rate: float = 1e-2
+    weight_decay: float = 0.03
     max_gradient: float | None = None
 
 

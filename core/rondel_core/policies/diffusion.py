@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rondel_core.config import PolicyConfig
-from rondel_core.policies.base import Recipe
 from rondel_core.policies.continuous import ContinuousPolicy, Noise
 from rondel_core.policies.networks import Perceptron, Trunk
 from rondel_core.spaces import Spaces
@@ -22,8 +21,6 @@ _HUBER = 0.1
 
 class DiffusionPolicy(ContinuousPolicy):
     """The network gives the clean chunk and not the noise, which stays accurate over long steps."""
-
-    recipe = Recipe(max_gradient=1)
 
     angles: Tensor
 

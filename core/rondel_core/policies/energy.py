@@ -5,7 +5,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rondel_core.config import PolicyConfig
-from rondel_core.policies.base import Recipe
 from rondel_core.policies.continuous import ContinuousPolicy, Noise
 from rondel_core.policies.encoders import Tensors
 from rondel_core.policies.networks import Perceptron, Trunk
@@ -33,8 +32,6 @@ class EnergyPolicy(ContinuousPolicy):
     to find it again. The wells are placed by the observation, and the nearest is drawn to each label. InfoNCE
     then sets their depths and the network, with the other wells as its hardest negatives.
     """
-
-    recipe = Recipe(max_gradient=1)
 
     low: Tensor
     high: Tensor

@@ -4,7 +4,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from rondel_core.config import PolicyConfig
-from rondel_core.policies.base import Recipe
 from rondel_core.policies.continuous import ContinuousPolicy, Noise
 from rondel_core.policies.networks import Trunk
 from rondel_core.spaces import Spaces
@@ -13,8 +12,6 @@ _MIN_DEVIATION = 0.1
 
 
 class MixturePolicy(ContinuousPolicy):
-    recipe = Recipe(max_gradient=1)
-
     def __init__(self, spaces: Spaces, config: PolicyConfig) -> None:
         super().__init__(spaces, config)
         self.layers = Trunk(self.encoder.size, config.hidden, config.components * (2 + self.size))

@@ -25,7 +25,7 @@ Batch: TypeAlias = tuple[Tensors, torch.Tensor, torch.Tensor]
 """The arguments of `Policy.loss`."""
 
 _USUAL_LABELS = 6400
-_WITH_IMAGES = Recipe(steps=600, batch_size=64, learning_rate=3e-3)
+_WITH_IMAGES: dict[str, Any] = {"steps": 600, "batch_size": 64, "learning_rate": 3e-3}
 _PIECE_BYTES = 8 << 20
 _WARM_UP_STEPS = 20
 _CALIBRATION_ROWS = 8192
@@ -33,7 +33,6 @@ _CALIBRATION_BYTES = 16 << 20
 _ADAMW: dict[str, Any] = {
     "beta1": 0.9,
     "beta2": 0.99,
-    "weight_decay": 0.03,
     "eps": 1e-8,
     "amsgrad": False,
     "maximize": False,
@@ -42,9 +41,7 @@ _ADAMW: dict[str, Any] = {
 
 
 def recipe_for(policy: Policy, config: TrainConfig, new_labels: int) -> Recipe:
-    usual = policy.recipe
-    if policy.encoder.sees_images:
-        usual = replace(_WITH_IMAGES, steps=max(usual.steps, _WITH_IMAGES.steps), max_gradient=usual.max_gradient)
+    usual = replace(policy.recipe, **_WITH_IMAGES) if policy.encoder.sees_images else policy.recipe
     return replace(
         usual,
         steps=config.steps or max(usual.steps, usual.steps * new_labels // _USUAL_LABELS),
@@ -72,7 +69,7 @@ def fit(
     weights = _weights(policy)
     means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
     counts = [torch.zeros(()) for _ in weights]
-    losses = []
+    terms, losses = _ADAMW | {"weight_decay": recipe.weight_decay}, []
     with seeded(int(rng.spawn(1)[0].integers(2**63))):
         for step in range(recipe.steps):
             rows = np.array_split(rng.integers(total, size=recipe.batch_size), pieces)
@@ -83,7 +80,7 @@ def fit(
                 if recipe.max_gradient:
                     excess = (torch.nn.utils.get_total_norm(gradients, foreach=True) / recipe.max_gradient).clamp(min=1)
                 # The function, because the optimiser class takes over a second to import what it needs.
-                adamw(weights, gradients, means, squares, [], counts, lr=rate, grad_scale=excess, **_ADAMW)
+                adamw(weights, gradients, means, squares, [], counts, lr=rate, grad_scale=excess, **terms)
             losses.append(loss)
             report(step / recipe.steps)
     result = float(np.mean(losses[-math.ceil(recipe.steps / 10) :]))
