@@ -82,6 +82,8 @@ class EnvSource:
         try:
             if str(maker.entry_point).startswith(_MUJOCO):
                 importlib.import_module("mujoco").set_mju_user_warning(_warn_for_mujoco)
+            # A fleet always resets first, and the wrapper that checks it would cost a little on every step.
+            maker = replace(maker, order_enforce=False)
             return gymnasium.make(maker, self.max_episode_steps, disable_env_checker=True, **self.kwargs)
         except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
             for package, extra in _EXTRAS.items():

@@ -31,7 +31,7 @@ CASES = {
     "not a number": ([*tiny_flags(), "--rounds", "many"], "valid integer"),
     "no rounds": ([*tiny_flags(), "--rounds", "0"], "rounds must be"),
     "beta above 1": ([*tiny_flags(), "--beta", "1.5"], "from 0 to 1"),
-    "unknown policy": ([*tiny_flags(), "--policy", "forest"], "'mlp'"),
+    "unknown policy": ([*tiny_flags(), "--policy", "forest"], "mlp, mixture"),
     "unsupported space": (tiny_flags(env=f"{TOYS}:Wordy"), "not supported"),
     "missing expert": (tiny_flags(expert=f"{TOYS}:ecko"), "Did you mean 'echo'?"),
     "expert that does not fit": (tiny_flags(expert=f"{TOYS}:too_long"), "needs shape (1,)"),

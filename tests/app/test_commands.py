@@ -154,3 +154,11 @@ def test_a_folder_of_runs_is_served_as_one_list(tmp_path):
         wait_for(lambda: "Ctrl-C" in output(), process)
         link = re.search(r"http://\S+", output())[0]
         assert [len(rondel.status(link, run=name).rounds) for name in ("first", "second")] == [1, 2]
+
+
+def test_the_vision_students_example_learns_chunks_through_its_own_encoder(cli):
+    example = Path(__file__).parents[2] / "examples" / "vision_student.py"
+    policy = ["keys=camera", f"encoder={example}:Keypoints", "horizon=2"]
+    flags = [*(f"--set=policy.{one}" for one in policy), "--set=train.steps=100", "--rounds=2", "--workers=0"]
+    assert cli("run", "--env", f"{example}:Beacon", "--expert", f"{example}:teacher", "--out=run", *flags).code == 0
+    assert json.loads(cli("evaluate", "run", "--json", "--set=policy.execute=2").out)["score"] > 0.8

@@ -72,7 +72,7 @@ def study(
             view.note(f"{count:>{len(str(len(trials)))}}/{len(trials)}  {trial.name}")
     save_plot(design, findings)
     view.tables(terminal_tables(findings.rows))
-    view.note(f"\n± is a 95% interval over the seeds. {folder} has results.csv, results.json and plot.png.")
+    view.note(f"\nIn brackets: a 95% interval over the seeds. {folder} has results.csv, results.json and plot.png.")
     return findings
 
 

@@ -59,7 +59,9 @@ def _panel(axes: Axes, measure: Measure, rows: Sequence[Row], colours: dict[str,
             own.sort(key=lambda row: float(row.x))
             xs = [float(row.x) for row in own]
             axes.plot(xs, [row.mean for row in own], "o-", color=colours[name], markersize=3, label=name)
-            axes.fill_between(xs, *_ends(own), color=colours[name], alpha=0.15, linewidth=0)
+            # Side by side, so that one interval hides no other.
+            nudge = 0 if measure.log == "xy" else 0.006 * np.ptp(xs) * (index - (len(series) - 1) / 2)
+            axes.vlines(np.add(xs, nudge), *_ends(own), color=colours[name], alpha=0.4, linewidth=1.2)
     axes.set(xlabel=measure.x, ylabel=measure.name)
     _scale(axes, measure, rows)
     if kinds:
@@ -75,14 +77,14 @@ def _ends(rows: Sequence[Row]) -> tuple[list[float], list[float]]:
 
 
 def _scale(axes: Axes, measure: Measure, rows: Sequence[Row]) -> None:
-    """The limits follow the seeds' own values, so that the wide interval of a few seeds cannot squash the curves."""
-    values = np.array([value for row in rows for value in row.by_seed.values()])
+    """Intervals may stretch the axis only so far, or the wide ones of a few seeds would squash the curves."""
+    values, ends = np.array([value for row in rows for value in row.by_seed.values()]), np.array(_ends(rows))
     if measure.log and (values > 0).any():
-        axes.set(yscale="log", ylim=(values[values > 0].min() / 2, values.max() * 2))
+        axes.set(yscale="log", ylim=(values[values > 0].min() / 3, values.max() * 3))
     elif len(values):
-        low = min(values.min(), 0) if isinstance(rows[0].x, str) else values.min()
-        margin = 0.1 * (values.max() - low) or 0.1
-        axes.set_ylim(low - margin * bool(low), values.max() + margin)
+        span = np.ptp(values) or 0.1
+        low, high = np.clip([ends.min(), ends.max()], values.min() - span / 2, values.max() + span / 2)
+        axes.set_ylim(min(values.min(), 0) if isinstance(rows[0].x, str) else low - span / 20, high + span / 20)
         if values.max() >= 10_000:
             axes.yaxis.set_major_formatter(EngFormatter(sep=""))
     if measure.log == "xy":

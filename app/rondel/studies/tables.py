@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,11 +13,13 @@ from rich.table import Table
 
 from rondel.studies.design import Point, Study
 from rondel.view import printable
+from rondel_core.columns import Array
 from rondel_core.files import replacing
 from rondel_core.scoring import interval
 from rondel_core.status import Report
 
-_MOST_COLUMNS = 6
+_MOST_LINES = 6
+_MOST_COLUMNS = 3
 
 
 class Row(Report):
@@ -25,7 +28,7 @@ class Row(Report):
     series: str
     against: str = Field(description="What `x` is.")
     x: int | float | str
-    mean: float
+    mean: float = Field(description="Geometric, for a measure that is plotted on a logarithmic axis.")
     low: float | None = Field(description="A 95% t interval over the seeds. It needs two.")
     high: float | None
     by_seed: dict[int, float]
@@ -52,10 +55,17 @@ def rows_of(study: Study, found: Mapping[tuple[str, int], Sequence[Point]]) -> l
         for measure in study.measures:
             for (*key, series, x), by_seed in values.items():
                 if key == [task, measure.name]:
-                    mean, low, high = interval(np.array(list(by_seed.values())))
+                    mean, low, high = _summary(np.array(list(by_seed.values())), bool(measure.log))
                     place = {"task": task, "measure": measure.name, "series": series, "against": measure.x, "x": x}
                     rows.append(Row(**place, mean=mean, low=low, high=high, by_seed=by_seed))
     return rows
+
+
+def _summary(values: Array, geometric: bool) -> tuple[float, float | None, float | None]:
+    if not (geometric and (values > 0).all()):
+        return interval(values)
+    mean, low, high = interval(np.log(values))
+    return math.exp(mean), None if low is None else math.exp(low), None if high is None else math.exp(high)
 
 
 def save_tables(findings: Findings) -> None:
@@ -80,22 +90,28 @@ def terminal_tables(rows: Sequence[Row]) -> list[Table]:
         groups[row.task, row.measure].append(row)
     tables = []
     for (task, measure), group in groups.items():
-        xs = list(dict.fromkeys(row.x for row in group))
-        xs = [xs[index] for index in np.unique(np.linspace(0, len(xs) - 1, _MOST_COLUMNS).round().astype(int))]
-        cells = {(row.series, row.x): _shown(row) for row in group}
-        series = list(dict.fromkeys(row.series for row in group))
+        cells = {(row.series, row.x if isinstance(row.x, str) else f"{row.x:g}"): _shown(row) for row in group}
+        series, xs = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+        if len(series) <= _MOST_COLUMNS:
+            lines = [[x, *(cells.get((one, x), "-") for one in series)] for x in _some(xs, _MOST_LINES)]
+        else:
+            xs = _some(xs, _MOST_COLUMNS - 1)
+            lines, series = [[one, *(cells.get((one, x), "-") for x in xs)] for one in series], xs
         title = printable(f"\n{task}: {measure}")
         table = Table(group[0].against, *series, title=title, title_justify="left", title_style="bold", box=None)
         table.min_width = len(title)
-        for x in xs:
-            table.add_row(x if isinstance(x, str) else f"{x:g}", *(cells.get((one, x), "-") for one in series))
+        for line in lines:
+            table.add_row(*line)
         tables.append(table)
     return tables
 
 
+def _some(names: list[str], most: int) -> list[str]:
+    return [names[index] for index in np.unique(np.linspace(0, len(names) - 1, most).round().astype(int))]
+
+
 def _shown(row: Row) -> str:
-    mean = f"{row.mean:,.0f}" if abs(row.mean) >= 1000 else f"{row.mean:.3g}"
-    if row.high is None:
-        return mean
-    half = row.high - row.mean
-    return f"{mean} ± {half:,.0f}" if half >= 10 else f"{mean} ± {half:.2g}"
+    mean, *ends = (
+        f"{one:,.0f}" if abs(one) >= 100 else f"{one:.3g}" for one in (row.mean, row.low, row.high) if one is not None
+    )
+    return f"{mean} [{', '.join(ends)}]" if ends else mean
