@@ -69,7 +69,8 @@ def fit(
     weights = _weights(policy)
     means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
     counts = [torch.zeros(()) for _ in weights]
-    terms, losses = _ADAMW | {"weight_decay": recipe.weight_decay}, []
+    terms: dict[str, Any] = _ADAMW | {"weight_decay": recipe.weight_decay}
+    losses = []
     with seeded(int(rng.spawn(1)[0].integers(2**63))):
         for step in range(recipe.steps):
             rows = np.array_split(rng.integers(total, size=recipe.batch_size), pieces)
