@@ -8,7 +8,9 @@ from gymnasium.spaces import Box
 
 from rondel_core import frames
 from rondel_core.config import BudgetConfig, RunConfig, TrainConfig
-from rondel_core.records import CollectOrder, Labels, Offer, StepBlock, empty_frames, empty_steps
+from rondel_core.orders import CollectOrder
+from rondel_core.outline import Outline
+from rondel_core.records import Labels, Offer, StepBlock, empty_frames, empty_steps
 from rondel_core.spaces import Spaces
 from rondel_core.training.aggregate import Aggregate
 from rondel_core.training.fit import fit, recipe_for
@@ -24,7 +26,7 @@ def new_config(**settings):
 def new_run(db, name="echo", spaces=ECHO_SPACES, **settings):
     """The id of a new run that is at attempt 0."""
     run_id = secrets.token_hex(6)
-    runs.create(db, run_id, name, new_config(**settings), spaces.to_json(), {}, fps=10)
+    runs.create(db, run_id, name, new_config(**settings), Outline(spaces.to_json(), {}, fps=10))
     runs.begin_attempt(db, run_id)
     return run_id
 

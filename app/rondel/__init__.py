@@ -14,6 +14,7 @@ from rondel_core.experts import batched, planner
 
 if TYPE_CHECKING:
     from rondel.exporting import export_data
+    from rondel.joining import label, work
     from rondel.loading import load_policy
     from rondel.measuring import check, evaluate
     from rondel.running import resume, run
@@ -28,12 +29,14 @@ __all__ = [
     "control",
     "evaluate",
     "export_data",
+    "label",
     "load_policy",
     "planner",
     "resume",
     "run",
     "status",
     "study",
+    "work",
 ]
 
 _MODULES = {
@@ -41,11 +44,13 @@ _MODULES = {
     "control": "steering",
     "evaluate": "measuring",
     "export_data": "exporting",
+    "label": "joining",
     "load_policy": "loading",
     "resume": "running",
     "run": "running",
     "status": "watching",
     "study": "studies.conducting",
+    "work": "joining",
 }
 
 

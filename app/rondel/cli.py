@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 import rondel
-from rondel import cli_people
+from rondel import cli_cluster, cli_people
 from rondel.cli_options import (
     Db,
     Env,
@@ -21,6 +21,7 @@ from rondel.cli_options import (
     Folder,
     Json,
     Pairs,
+    Ray,
     Rounds,
     Seed,
     Target,
@@ -43,6 +44,7 @@ export = typer.Typer(help="Take a run's results away.", no_args_is_help=True)
 app.add_typer(export, name="export")
 app.add_typer(cli_people.labelers, name="labelers")
 app.add_typer(cli_people.retracting)
+app.add_typer(cli_cluster.commands)
 
 
 @app.command()
@@ -64,6 +66,7 @@ def run(
     seed: Seed = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The run's folder. Default: runs/NAME.")] = None,
     db: Db = None,
+    ray_address: Ray = None,
     pairs: Pairs = None,
 ) -> None:
     """Train a policy with DAgger."""
@@ -79,6 +82,7 @@ def run(
         "seed": seed,
         "out": out,
         "db": db,
+        "ray_address": ray_address,
     }
     rondel.run(task, **_options(pairs, flags))
 
@@ -90,21 +94,27 @@ def resume(
     target_score: Target = None,
     workers: Workers = None,
     db: Db = None,
+    ray_address: Ray = None,
+    run: Annotated[str | None, Option(help="With --db: a run's id or name, to continue in the new folder DIR.")] = None,
     pairs: Pairs = None,
 ) -> None:
     """Continue a run that is paused or has stopped, or extend one that finished."""
+    from rondel.folder import RunFolder
     from rondel.watching import is_link
 
-    options = _options(pairs, {"rounds": rounds, "target_score": target_score, "workers": workers})
+    flags = {"rounds": rounds, "target_score": target_score, "workers": workers, "ray_address": ray_address}
+    options = _options(pairs, flags)
     if is_link(folder) and options:
         raise InputError(
             "Through a link, resume only ends a pause. To change a setting, stop the run and name its folder."
         )
-    if is_link(folder) or (not options and rondel.status(folder, db=db).state == "paused"):
-        rondel.control(folder, "resume", db=db)
+    if is_link(folder) or (
+        not (options or run) and rondel.status(RunFolder(folder).link() or folder, db=db).state == "paused"
+    ):
+        rondel.control(folder, "resume", run=run, db=db)
         print("The run goes on.")
     else:
-        rondel.resume(folder, **_options(pairs, {"db": db} | options))
+        rondel.resume(folder, **_options(pairs, {"db": db, "run": run} | options))
 
 
 @app.command()
@@ -203,20 +213,6 @@ def study(
     """Compare methods over several seeds, in a table and a plot."""
     flags = {"env": env, "expert": expert, "seeds": seeds, "size": size.lower(), "jobs": jobs, "out": out}
     rondel.study(name, task, **_options(pairs, flags))
-
-
-@app.command()
-def serve(
-    folder: Annotated[Path | None, Argument(metavar="DIR", help="A run's folder, or a folder of runs.")] = None,
-    db: Db = None,
-    http_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
-    grpc_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
-) -> None:
-    """Serve stored runs: the console, HTTP and gRPC."""
-    from rondel import serving
-    from rondel_core.config import ServiceConfig
-
-    serving.serve(folder, db, ServiceConfig(http_port=http_port, grpc_port=grpc_port))
 
 
 @export.command("data")

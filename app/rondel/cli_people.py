@@ -1,5 +1,7 @@
 """The commands for labelers and for retracting labels. They work on a run's database, whether or not it is running."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,12 +20,13 @@ if TYPE_CHECKING:
 labelers = typer.Typer(help="Give people tokens of their own, and take them back.", no_args_is_help=True)
 retracting = typer.Typer()
 
+Place = Annotated[str, Argument(metavar="DIR|DB", help="A run's folder, or a database's URL.")]
 Name = Annotated[str, Argument(metavar="NAME")]
 
 
 @labelers.command()
 def add(
-    folder: Folder,
+    folder: Place,
     name: Name,
     role: Annotated[str, Option(help="viewer, labeler or admin.")] = "labeler",
     db: Db = None,
@@ -35,9 +38,9 @@ def add(
 
     if role.lower() not in list(Role):
         raise InputError(f"There is no role '{role}'. The roles are {', '.join(Role)}.")
-    with _opened(folder, db) as (database, _):
+    with _database(folder, db) as database:
         token = invite(database, name, Role(role.lower())).token
-    print(RunFolder(folder).link(token) or token)
+    print(token if "://" in folder else RunFolder(folder).link(token) or token)
 
 
 @labelers.command("list")
@@ -63,11 +66,11 @@ def list_labelers(folder: Folder, db: Db = None) -> None:
 
 
 @labelers.command()
-def revoke(folder: Folder, name: Name, db: Db = None) -> None:
+def revoke(folder: Place, name: Name, db: Db = None) -> None:
     """End someone's token. Their labels stay until you retract them."""
     from rondel_db.labelers import revoke as revoke_token
 
-    with _opened(folder, db) as (database, _):
+    with _database(folder, db) as database:
         print(f"Revoked the token of {revoke_token(database, name).name}.")
 
 
@@ -98,6 +101,18 @@ def restore(folder: Folder, retraction: Annotated[int, Argument(metavar="ID")], 
 
     with _opened(folder, db) as (database, run_id):
         _tell(retractions.restore(database, run_id, retraction), folder)
+
+
+@contextmanager
+def _database(place: str, db: str | None) -> "Iterator[Database]":
+    from rondel.storage import existing
+
+    if "://" in place:
+        with closing(existing(place)) as database:
+            yield database
+    else:
+        with _opened(Path(place), db) as (database, _):
+            yield database
 
 
 def _opened(folder: Path, db: str | None) -> "AbstractContextManager[tuple[Database, str]]":

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from pydantic import BaseModel, ValidationError
 
 from rondel_core.errors import ConflictError, InputError, NotFoundError
 from rondel_core.files import replacing
+from rondel_core.links import Link
 
 FORMAT_VERSION = 1
 
@@ -48,9 +50,9 @@ class RunFolder:
         self.curve = self.path / "learning-curve.png"
         self._checkpoints = self.path / "checkpoints"
         self._manifest = self.path / "run.json"
-        self._endpoints = self.path / "endpoints.json"
+        self.endpoints = self.path / "endpoints.json"
         self._lock = self.path / ".lock"
-        self._parts = (self._manifest, self.database, self.best_policy, self.curve, self._checkpoints, self._endpoints)
+        self._parts = (self._manifest, self.database, self.best_policy, self.curve, self._checkpoints, self.endpoints)
 
     def __str__(self) -> str:
         """The path as it would be typed in a command."""
@@ -89,13 +91,22 @@ class RunFolder:
         return any(path.resolve().is_relative_to(part.resolve()) for part in self._parts)
 
     def require_unused(self) -> None:
-        if os.path.lexists(self._manifest):
+        if self.has_run:
             raise InputError(
                 f"{self} already holds a run. Continue it with `rondel resume {self}`, or choose another --out."
             )
         for path in self._parts:
             if os.path.lexists(path):
                 raise InputError(f"A run in {self} would overwrite {path.name}. Choose another --out.")
+
+    @property
+    def has_run(self) -> bool:
+        return os.path.lexists(self._manifest)
+
+    def discard_unused_database(self) -> None:
+        """One that never came to hold a run would keep the folder from being used."""
+        for path in () if self.has_run else self.path.glob(f"{self.database.name}*"):
+            path.unlink()
 
     def manifest(self) -> Manifest:
         try:
@@ -140,17 +151,22 @@ class RunFolder:
 
     def link(self, token: str | None = None) -> str | None:
         """The run's link while it is served, with `token` or else the owner's."""
-        if self.is_abandoned() or not self._endpoints.exists():
+        if self.is_abandoned() or not self.endpoints.exists():
             return None
-        found = json.loads(self._endpoints.read_bytes())
-        return f"{found['http']}/?token={token or found['token']}&run={self.manifest().run_id}"
+        found = json.loads(self.endpoints.read_bytes())
+        return str(Link(found["http"], token or found["token"], self.manifest().run_id, found.get("pin", "")))
+
+    def place(self) -> str:
+        """Where a coordinator that holds this folder's lock is. With a database of its own, it can be nowhere else."""
+        return f"{socket.gethostname()}:{self.path.resolve()}" if self.manifest().database else "its folder"
 
     @contextmanager
-    def announcing(self, http: str, grpc: str, token: str) -> Iterator[None]:
+    def announcing(self, link: Link, grpc: str, certificate: str) -> Iterator[None]:
         """Keep the endpoints in a file that only the user can read."""
-        with replacing(self._endpoints, mode=0o600) as file:
-            file.write(json.dumps({"http": http, "grpc": grpc, "token": token}, indent=2).encode())
+        found = {"http": link.http, "grpc": grpc, "token": link.token, "certificate": certificate, "pin": link.pin}
+        with replacing(self.endpoints, mode=0o600) as file:
+            file.write(json.dumps({key: value for key, value in found.items() if value}, indent=2).encode())
         try:
             yield
         finally:
-            self._endpoints.unlink(missing_ok=True)
+            self.endpoints.unlink(missing_ok=True)

@@ -57,13 +57,13 @@ def evaluate(
     arguments.require(config, "env")
     with private_randomness():
         problem = Problem.inspect(config, **arguments.callables)
-        if problem.spaces.to_json() != stored.spaces:
+        if problem.spaces.to_json() != stored.outline.spaces:
             raise InputError(
                 f"The policy was trained on {player.policy.spaces}, but {config.env} has {problem.spaces}."
             )
         with closing(problem.fleet(config.evaluation.envs)) as fleet:
             seeds, yardstick = _seeds(config), None
-            if stored.random_return is not None and problem.expert and not arguments.lacks(config, "expert"):
+            if stored.random_return is not None and problem.has_expert and not arguments.lacks(config, "expert"):
                 yardstick = Yardstick(play(fleet, problem.load_expert().driver(fleet), seeds), stored.random_return)
             return summarise(play(fleet, Pilot(player.policy, fleet.size).act, seeds), yardstick)
 

@@ -3,6 +3,7 @@
 import tempfile
 import threading
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +14,12 @@ from rondel.view import View
 from rondel_core.config import ServiceConfig
 from rondel_core.errors import InputError
 from rondel_core.problem import Problem
-from rondel_db import runs
+from rondel_db import ownership, runs
 from rondel_db.database import Database
-from rondel_services.server import serving
+from rondel_services.server import is_exposed, serving
 from rondel_services.service import Service
+
+_CREDENTIALS = "rondel-credentials"
 
 
 def serve(path: Path | None, db: str | None, config: ServiceConfig) -> None:
@@ -30,8 +33,9 @@ def serve(path: Path | None, db: str | None, config: ServiceConfig) -> None:
         if folder:
             database, run_id = stack.enter_context(opened(folder, db))
             stack.enter_context(folder.owned())
-            # Holding the lock proves that no coordinator is at work, whatever the run last recorded.
-            runs.stop(database, run_id)
+            if ownership.was_last_at(database, run_id, folder.place()):
+                # Holding the lock proves that no coordinator is at work there, whatever the run last recorded.
+                runs.stop(database, run_id)
             named = {run_id: database}
         elif db:
             database = stack.enter_context(closing(existing(db)))
@@ -41,9 +45,18 @@ def serve(path: Path | None, db: str | None, config: ServiceConfig) -> None:
             database = stack.enter_context(closing(Database(own_database(scratch))))
         problems = {run_id: partial(Problem.inspect, runs.get(its, run_id).config) for run_id, its in named.items()}
         service = Service(database, stack.enter_context(pictures_of(problems)), named)
+        if is_exposed(config) and not config.credentials:
+            config = config.model_copy(update={"credentials": _CREDENTIALS})
         addresses = stack.enter_context(serving(service, config))
+        link, view = addresses.link, View()
         if folder:
-            stack.enter_context(folder.announcing(addresses.http, addresses.grpc.address, addresses.grpc.token))
-        link = folder.link() if folder else addresses.link
-        View().note(f"HTTP {link}\ngRPC {addresses.grpc.address}, with the same token\nCtrl-C stops.")
+            stack.enter_context(folder.announcing(link, addresses.grpc.address, addresses.grpc.certificate))
+            link = replace(link, run=run_id)
+        # A token that lasts must not end up in a log.
+        if config.credentials and not view.is_terminal:
+            link = replace(link, token="")
+        view.note(f"HTTP {link}\ngRPC {addresses.grpc.address}, with the same token")
+        if config.credentials:
+            view.note(f"The token and the certificate are in {config.credentials}")
+        view.note("Ctrl-C stops.")
         threading.Event().wait()

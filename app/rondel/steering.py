@@ -17,9 +17,10 @@ def control(
     if command not in list(Command):
         raise InputError(f"There is no command '{command}'. The commands are {', '.join(Command)}.")
     link = os.fspath(target)
-    if not is_link(target):
+    # By its link if it has one, which needs no password for the database.
+    if not is_link(target) and not (link := RunFolder(target).link() or ""):
         found = status(target, db=db)
-        if not (found.state.live and (link := RunFolder(target).link() or "")):
-            raise ConflictError(f"The run is {found.state}, and serves no commands. `rondel resume` starts it again.")
+        advice = "Use the link of one of its services." if found.state.live else "`rondel resume` starts it again."
+        raise ConflictError(f"The run is {found.state}, and serves no commands here. {advice}")
     with remote_run(link, run) as remote:
         return remote.control(Command(command))

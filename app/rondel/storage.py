@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
-from rondel.folder import RunFolder
-from rondel_core.errors import NotFoundError, UnavailableError
+from rondel.folder import Manifest, RunFolder
+from rondel_core.errors import InputError, NotFoundError, UnavailableError
 from rondel_core.files import replacing
 from rondel_db import reports, rounds
 from rondel_db.database import Database, parse_url, without_password
@@ -46,6 +46,21 @@ def opened(folder: RunFolder, db: str | None = None) -> Iterator[tuple[Database,
         ) from error
     with closing(database):
         yield database, manifest.run_id
+
+
+def adopt(folder: RunFolder, db: str | None, run: str) -> None:
+    """Give a run in a shared database a folder here, as when the machine that had its folder is gone."""
+    if db is None:
+        raise InputError("--run needs --db, the database that has the run.")
+    with closing(existing(db)) as database:
+        found = [one.id for one in reports.all_statuses(database) if run in (one.id, one.name)]
+        if len(found) != 1:
+            cause = f"Several runs are named '{run}'. Give one of their ids: {', '.join(found)}."
+            raise InputError(cause if found else f"The database has no run '{run}'.")
+        if folder.has_run and folder.manifest().run_id == found[0]:
+            return
+        folder.require_unused()
+        folder.write_manifest(Manifest(run_id=found[0], database=recorded(database.url)))
 
 
 def copy_policies(database: Database, run_id: str, folder: RunFolder) -> None:

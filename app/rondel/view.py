@@ -79,6 +79,12 @@ class View:
     def __init__(self, quiet: bool = False) -> None:
         self._console = Console(quiet=quiet, highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._rows_shown: int | None = None
+        self._faults_shown: int | None = None
+        self._awaited: str | None = None
+
+    @property
+    def is_terminal(self) -> bool:
+        return self._console.is_terminal
 
     def note(self, text: str, style: str = "") -> None:
         self._console.print(printable(text), style=style)
@@ -99,9 +105,13 @@ class View:
         self._title(read(), *notes)
 
         def follow() -> None:
-            # If the database fails, the run itself reports that.
-            with suppress(UnavailableError):
-                self._follow(read, done)
+            while True:
+                # If the database fails, the run itself reports that.
+                with suppress(UnavailableError):
+                    self._follow(read, done)
+                    return
+                if done.wait(_REFRESH_SECONDS):
+                    return
 
         thread = threading.Thread(target=follow, name="rondel-view", daemon=True)
         if not self._console.quiet:
@@ -129,7 +139,8 @@ class View:
         for amount, unit in ((status.budget_labels, "labels"), (status.budget_minutes, "minutes")):
             if amount:
                 self.note(f"The budget is {amount:,g} {unit}.")
-        for incident in status.incidents:
+        # Those that came while it was followed have been shown.
+        for incident in status.incidents if self._faults_shown is None else status.incidents[status.faults :]:
             self.note(incident, "yellow")
         if status.error:
             self.note(status.error, "red")
@@ -169,10 +180,19 @@ class View:
                 last = done is not None and done.is_set()
                 status = read()
                 self._catch_up(status)
+                self._tell_news(status)
                 if last or (done is None and not status.state.live):
                     return status
                 bar.update(task, description=_activity(status), completed=status.progress, refresh=True)
                 (done or threading.Event()).wait(_REFRESH_SECONDS)
+
+    def _tell_news(self, status: RunStatus) -> None:
+        if self._faults_shown is not None and (new := status.faults - self._faults_shown) > 0:
+            for incident in status.incidents[-new:]:
+                self.note(incident, "yellow")
+        if status.awaiting and status.awaiting != self._awaited and not self.is_terminal:
+            self.note(f"Waiting for {status.awaiting}.", "cyan")
+        self._faults_shown, self._awaited = status.faults, status.awaiting or self._awaited
 
     def _catch_up(self, status: RunStatus) -> None:
         if status.random_return is None:
@@ -195,8 +215,12 @@ class View:
 def _activity(status: RunStatus) -> str:
     if status.state == State.PAUSED and status.rounds:
         return f"paused in round {status.rounds[-1].index}"
+    if status.awaiting:
+        return f"waiting for {status.awaiting}"
     if status.phase in (Phase.COLLECT, Phase.TRAIN, Phase.EVALUATE) and status.rounds:
-        return f"{_PHASES[status.phase]} round {status.rounds[-1].index}"
+        # Collection can be ahead of the other phases.
+        behind = (one for one in status.rounds if not one.episodes and status.phase != Phase.COLLECT)
+        return f"{_PHASES[status.phase]} round {next(behind, status.rounds[-1]).index}"
     return _PHASES[status.phase] if status.phase else ""
 
 

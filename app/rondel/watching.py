@@ -43,7 +43,7 @@ def status_source(target: str | os.PathLike[str], run: str | None, db: str | Non
         return
 
     from rondel.storage import opened
-    from rondel_db import reports
+    from rondel_db import ownership, reports
 
     folder = RunFolder(target)
     with opened(folder, db) as (database, run_id):
@@ -51,7 +51,10 @@ def status_source(target: str | os.PathLike[str], run: str | None, db: str | Non
         def read_folder() -> RunStatus:
             found = reports.status(database, run_id)
             # The lock tells of a kill at once, long before the heartbeat is missed.
-            if found.state.live and folder.is_abandoned() and (found := reports.status(database, run_id)).state.live:
+            dead = (
+                found.state.live and folder.is_abandoned() and ownership.was_last_at(database, run_id, folder.place())
+            )
+            if dead and (found := reports.status(database, run_id)).state.live:
                 return found.model_copy(update={"state": State.INTERRUPTED})
             return found
 

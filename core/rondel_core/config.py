@@ -25,11 +25,15 @@ from rondel_core.tasks import TASKS
 HUMAN = "human"
 """The `expert` of a run that people teach."""
 
+REMOTE = "remote"
+"""An `expert` or an `env` that lives in a program of its own, which joins through the service."""
+
 KINDS = ("mlp", "mixture", "energy", "diffusion")
 
 DEFAULT_MAX_ROUNDS = 60
 DEFAULT_TARGET_SCORE = 0.99
 _MAX_DEFAULT_WORKERS = 8
+_MAX_DEFAULT_CLUSTER_WORKERS = 64
 _STEPS_PER_ENV = 500
 _MAX_DEFAULT_ENVS = 128
 _MAX_CLAIM = 8192
@@ -39,15 +43,23 @@ _STATIONS = {"takeover": 4, "gate": 4}
 Port = Annotated[int, Field(ge=0, le=65535)]
 Width = Annotated[int, Field(ge=1, le=16_384)]
 Cpus = Annotated[float, Field(ge=0.001, le=1024)]
+Gpus = Annotated[float, Field(ge=0, le=1)]
 
 
 def usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def default_workers(labels_per_round: int) -> int:
+def default_workers(labels_per_round: int, ray_address: str | None) -> int:
     """More than a round can keep busy would only cut its episodes into short pieces, which costs labels."""
-    return min(usable_cpus(), max(labels_per_round // _STEPS_PER_ENV, 2), _MAX_DEFAULT_WORKERS)
+    most = _MAX_DEFAULT_CLUSTER_WORKERS if ray_address else min(usable_cpus(), _MAX_DEFAULT_WORKERS)
+    return min(max(labels_per_round // _STEPS_PER_ENV, 2), most)
+
+
+def _cluster_address(value: str | None) -> str | None:
+    if value and "://" in value:
+        raise ValueError("must be auto or the head's HOST:PORT, from one of its nodes; from outside, submit a Ray job")
+    return None if value in ("", "local") else value
 
 
 def _name_or_reference(names: Sequence[str], value: str) -> str:
@@ -147,6 +159,10 @@ class TrainConfig(Section):
     """What does not fit in this is kept in a file."""
     cpus: Cpus = 0.5
     """What the trainer reserves from Ray. Rounded up, it is also its thread count."""
+    gpus: Gpus | None = None
+    """By default it takes one if one is free."""
+    workers: int = Field(1, ge=1, le=256)
+    """Several trainers share each batch, through Ray Train."""
 
 
 class RolloutConfig(Section):
@@ -154,6 +170,8 @@ class RolloutConfig(Section):
     """Environments per worker. By default each makes about 500 steps a round."""
     cpus: Cpus = 0.25
     """What each rollout worker reserves from Ray. Phases take turns, so workers can share cores."""
+    gpus: Gpus = 0
+    """For a simulator that needs one. The learner acts on the CPU."""
 
 
 class LabelingConfig(Section):
@@ -165,6 +183,7 @@ class LabelingConfig(Section):
     """Rollouts pause while this many queries wait for a label."""
     cpus: Cpus = 0.25
     """What each expert worker reserves from Ray."""
+    gpus: Gpus = 0
 
 
 class SelectionConfig(Section):
@@ -218,6 +237,29 @@ class ServiceConfig(Section):
     http_port: Port = 0
     """0 takes any free port."""
     grpc_port: Port = 0
+    host: str | None = Field(None, min_length=1)
+    """Where to listen. By default on loopback or, on a cluster, at this node's address."""
+    name: str | None = Field(None, pattern=r"^[A-Za-z0-9.:_-]{1,253}$")
+    """The host name or address by which others reach it, if that is not `host`."""
+    credentials: str | None = None
+    """A folder with a lasting token and certificate. What it lacks is made."""
+    tls: bool = True
+    """Off loopback. Without it, a proxy of your own must protect the token."""
+    max_rate: int = Field(2000, ge=1)
+    """Requests a second that one named token may make of one replica."""
+
+
+class ClusterConfig(Section):
+    files: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    """Files and folders to send to the other nodes, besides those that Rondel finds."""
+    exclude: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    """Patterns for the names of those not to send."""
+    silent_seconds: float = Field(15, ge=1, le=86_400)
+    """After this long without a sign of life, a worker's work goes to others, and a coordinator can be replaced."""
+    hang_seconds: float = Field(600, ge=1, le=604_800)
+    """A worker is ended if one step of its environments, or one call of its expert, takes this long."""
+    patience_seconds: float = Field(300, ge=0, le=604_800)
+    """How long to wait for a database or a service that is away, or for Ray to place a worker."""
 
 
 class RunConfig(Section):
@@ -237,7 +279,13 @@ class RunConfig(Section):
     noise: float = Field(0, ge=0, le=1)
     """On the executed action only: a deviation in half-ranges, or the chance of a random choice."""
     target_score: float | None = Field(None, gt=0, le=10)
-    workers: int = Field(default_factory=lambda known: default_workers(known["labels_per_round"]), ge=0, le=10_000)
+    staleness: int = Field(0, ge=0, le=100)
+    """How many rounds collection may run ahead of training."""
+    ray_address: Annotated[str | None, AfterValidator(_cluster_address)] = None
+    """A Ray cluster to run on, in place of a Ray of the run's own."""
+    workers: int = Field(
+        default_factory=lambda known: default_workers(known["labels_per_round"], known["ray_address"]), ge=0, le=10_000
+    )
     """Rollout workers. 0 runs every worker in this process, without Ray."""
     seed: int = Field(0, ge=0, lt=2**63)
     out: str | None = Field(None, exclude=True)
@@ -254,6 +302,7 @@ class RunConfig(Section):
     budget: BudgetConfig = BudgetConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     service: ServiceConfig = ServiceConfig()
+    cluster: ClusterConfig = ClusterConfig()
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -265,6 +314,16 @@ class RunConfig(Section):
             raise ValueError("With people, there is no noise, and beta is 0 or 1: they drive when they choose")
         if self.target_score and not self.scripted_expert:
             raise ValueError("target_score needs a scripted expert as the yardstick, which only a built-in task has")
+        needs_ray = {
+            "ray_address": self.ray_address,
+            "env=remote": self.env == REMOTE,
+            "staleness": self.staleness,
+            "train.workers": self.train.workers > 1,
+        }
+        if not self.workers and (named := [name for name, given in needs_ray.items() if given]):
+            raise ValueError(f"workers=0 runs everything in one thread, so it cannot go with {named[0]}")
+        if self.train.workers > (self.train.batch_size or math.inf):
+            raise ValueError("train.workers cannot be more than train.batch_size, which they share")
         return self
 
     @property
@@ -299,6 +358,11 @@ class RunConfig(Section):
     @property
     def rollout_workers(self) -> int:
         return max(self.workers, 1)
+
+    @property
+    def own_rollout_workers(self) -> int:
+        """Those that the run starts itself."""
+        return 0 if self.env == REMOTE else self.rollout_workers
 
     @property
     def envs_per_worker(self) -> int:

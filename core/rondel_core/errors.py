@@ -46,6 +46,13 @@ class WorkerLostError(RondelError):
     """A worker's process died. Its work can be planned again."""
 
 
+class FinishedError(RondelError):
+    """The run has finished, so a worker or a labeler has nothing more to wait for."""
+
+    def __str__(self) -> str:
+        return "The run has finished."
+
+
 def missing_extra(extra: str, purpose: str) -> InputError:
     """The error for an optional dependency that is not installed."""
     return InputError(

@@ -17,6 +17,7 @@ from rondel_core.environments import Env, EnvSource
 from rondel_core.errors import UserCodeError, blaming, describe
 from rondel_core.restoring import copy_state, counterparts
 from rondel_core.spaces import Spaces
+from rondel_core.watchdog import watched
 
 Act: TypeAlias = Callable[[Columns, Array, Array], Array]
 """From observations, each one's index in its episode, and their slots, to actions."""
@@ -52,7 +53,8 @@ class Fleet:
     def open(self, count: int) -> None:
         """Make the first `count` environments, unless they exist."""
         while len(self.seats) < count:
-            self.seats.append(Seat(self._source.make()))
+            with watched:
+                self.seats.append(Seat(self._source.make()))
 
     def reset(self, slot: int, seed: int) -> None:
         self.open(slot + 1)
@@ -60,7 +62,7 @@ class Fleet:
         random.seed(seed)
         np.random.seed(seed)
         seat, self._steps[slot] = self.seats[slot], 0
-        with blaming(f"Resetting the environment {self._source.name}"):
+        with watched, blaming(f"Resetting the environment {self._source.name}"):
             result = seat.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise UserCodeError(f"reset() of the environment {self._source.name} must return (observation, info).")
@@ -103,14 +105,15 @@ class Fleet:
         # This loop is all that Rondel adds to each step, so a plain array of the right shape takes a short cut.
         _, column, route, shape = self._parts[0]
         try:
-            for slot, action in zip(slots.tolist(), given, strict=True):
-                seat = seats[slot]
-                observation, reward, terminated, truncated, seat.info = seat.env.step(action)
-                outcomes += reward if isinstance(reward, float) else _number(reward), not terminated, not truncated
-                if not route and type(observation) is np.ndarray and observation.shape == shape:
-                    column[slot] = observation
-                else:
-                    self._keep(slot, observation)
+            with watched:
+                for slot, action in zip(slots.tolist(), given, strict=True):
+                    seat = seats[slot]
+                    observation, reward, terminated, truncated, seat.info = seat.env.step(action)
+                    outcomes += reward if isinstance(reward, float) else _number(reward), not terminated, not truncated
+                    if not route and type(observation) is np.ndarray and observation.shape == shape:
+                        column[slot] = observation
+                    else:
+                        self._keep(slot, observation)
         except UserCodeError:
             raise
         except (Exception, SystemExit) as error:
@@ -122,7 +125,7 @@ class Fleet:
         return table[:, 0], table[:, 1] == 0, table[:, 2] == 0
 
     def render(self, slot: int) -> Any:
-        with blaming(f"Rendering the environment {self._source.name}"):
+        with watched, blaming(f"Rendering the environment {self._source.name}"):
             return self.seats[slot].env.render()
 
     def close(self) -> None:

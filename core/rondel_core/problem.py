@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rondel_core.config import RunConfig
+from rondel_core.config import REMOTE, RunConfig
 from rondel_core.environments import Env, EnvSource, time_limit
 from rondel_core.errors import InputError, RondelError, blaming
 from rondel_core.experts.base import Expert
@@ -16,10 +16,12 @@ from rondel_core.experts.loading import load_expert
 from rondel_core.fleet import Fleet, random_actor
 from rondel_core.foresight import prove_memory, prove_restoring
 from rondel_core.frames import jpeg
+from rondel_core.outline import TIME_LIMIT, Outline
 from rondel_core.restoring import has_hook
 from rondel_core.spaces import Spaces
 
 _DEFAULT_FPS = 10
+_ARGUMENT = "the argument "
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,12 @@ class Problem:
     def inspect(
         cls,
         config: RunConfig,
-        env: Callable[..., Env] | None = None,
-        expert: Callable[..., Any] | None = None,
+        env: str | Callable[..., Env] | None = None,
+        expert: str | Callable[..., Any] | None = None,
     ) -> Self:
-        """Make one environment and read its spaces. Callables stand in for the config's references."""
+        """Make one environment and read its spaces. What is given stands in for the config's references."""
+        if config.env == REMOTE and env is None:
+            raise InputError("This run's environment lives on a machine of its own, so it cannot be made here.")
         source = EnvSource.of(env or config.env, config.env_kwargs, config.max_episode_steps)
         with closing(source.make()) as sample, blaming(f"Reading the spaces of {source.name}"):
             spaces = Spaces(sample.observation_space, sample.action_space)  # type: ignore[arg-type]
@@ -60,6 +64,24 @@ class Problem:
             arguments = {k: v for k, v in made_with.items() if isinstance(v, bool | int | float | str)}
             fps = float(sample.metadata.get("render_fps") or _DEFAULT_FPS)
             return cls(source, expert or config.scripted_expert, spaces, time_limit(sample), arguments, fps)
+
+    @classmethod
+    def elsewhere(cls, config: RunConfig, outline: Outline, expert: Callable[..., Any] | None = None) -> Self:
+        """For an environment that only outside workers have."""
+        known = outline.fingerprint.items()
+        arguments = {key.removeprefix(_ARGUMENT): value for key, value in known if key.startswith(_ARGUMENT)}
+        source, spaces = EnvSource(REMOTE, REMOTE), Spaces.from_json(outline.spaces)
+        problem = cls(source, expert or config.scripted_expert, spaces, outline.time_limit, arguments, outline.fps)
+        if not problem.has_expert:
+            return problem
+        if not (loaded := problem.load_expert()).live:
+            loaded.act(spaces.plain_observations(1), np.zeros(1, np.int64))
+        return replace(problem, labels_live=loaded.live)
+
+    @property
+    def has_expert(self) -> bool:
+        """Whether there is one that can be loaded."""
+        return self.expert not in (None, REMOTE)
 
     def with_camera(self) -> Self:
         """Find out whether the environment can give pictures here, by asking for one."""
@@ -78,14 +100,16 @@ class Problem:
     def fleet(self, size: int, filmed: bool = False) -> Fleet:
         return Fleet(self.camera if filmed and self.camera else self.env, self.spaces, size)
 
-    def load_expert(self) -> Expert:
+    def load_expert(self, gpu: bool = False) -> Expert:
+        if self.expert == REMOTE:
+            raise InputError("A remote expert answers only in a run. Name a file or a function here.")
         if self.expert is None:
             raise InputError("People teach this environment, so there is no expert to load. Name a scripted one.")
-        return load_expert(self.expert, self.spaces, self.time_limit)
+        return load_expert(self.expert, self.spaces, self.time_limit, gpu)
 
     def tried_out(self, config: RunConfig) -> Self:
         """Let the expert drive one step, so that a misfit shows before anything is stored, and note what it needs."""
-        expert, slots = self.load_expert() if self.expert else None, np.arange(1)
+        expert, slots = self.load_expert() if self.has_expert else None, np.arange(1)
         with closing(self.fleet(1)) as fleet:
             fleet.reset(0, seed=0)
             act = expert.driver(fleet) if expert else random_actor(self.spaces, 1, seed=0)
@@ -110,10 +134,11 @@ class Problem:
         return replace(tried, foresight=True, labels_live=True)
 
     def expert_workers(self, config: RunConfig) -> int:
-        return config.labeling.workers if config.mode == "scripted" and not self.labels_live else 0
+        queued = config.mode == "scripted" and self.has_expert and not self.labels_live
+        return config.labeling.workers if queued else 0
 
-    def fingerprint(self) -> dict[str, str]:
-        """What must stay the same for old labels to keep their meaning."""
-        described = {f"the argument {name}": value for name, value in self.arguments.items()}
+    def outline(self) -> Outline:
+        described = {_ARGUMENT + name: value for name, value in self.arguments.items()}
         described |= {f"the {name} space": space for name, space in self.spaces.to_json().items()}
-        return {name: str(value) for name, value in (described | {"the time limit": self.time_limit}).items()}
+        fingerprint = {name: str(value) for name, value in (described | {TIME_LIMIT: self.time_limit}).items()}
+        return Outline(self.spaces.to_json(), fingerprint, self.fps)

@@ -1,20 +1,16 @@
 """The frozen values that pass between workers, the service and the database."""
 
-import math
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal, TypeAlias
 
 import numpy as np
 
 from rondel_core.columns import Array, Columns
+from rondel_core.orders import CollectOrder
 from rondel_core.spaces import Spaces, empty, shape_of
 
 NO_POLICY = -1
 """The policy version of round 0. Any other version is the index of the round that trained it."""
-
-Contestant: TypeAlias = int | Literal["expert", "random"]
-"""Who drives an evaluation episode: a policy version, or one of the two yardsticks."""
 
 
 class Driver(IntEnum):
@@ -95,39 +91,9 @@ class Claim:
     lease: str
     seconds: float
     queries: Columns
-    """The observation columns, `episode`, `step` and `proposal`."""
+    """The observation columns and `step`. Queued ones also have `episode` and `proposal`."""
     clip: Columns | None = None
     """The moments up to the first query, if they were filmed."""
-
-
-@dataclass(frozen=True)
-class CollectOrder:
-    """What one rollout worker is to collect."""
-
-    round: int
-    attempt: int
-    beta: float
-    labels: int
-    """The worker's share or, in a live round, what all the workers may take together."""
-    number: int = 0
-    """Rises with each set of orders in an attempt."""
-    seconds: float = math.inf
-    """What is left of people's time."""
-    retractions: tuple[int, ...] = ()
-    """Those that the learner was trained under."""
-
-    @property
-    def policy_version(self) -> int:
-        return self.round - 1
-
-
-@dataclass(frozen=True)
-class TrainOrder:
-    round: int
-    retractions: tuple[int, ...] = ()
-    """The ids of those in force when the round was sealed."""
-    from_scratch: bool = False
-    """Whether the last policy learned from a label that has since been retracted."""
 
 
 @dataclass(frozen=True)

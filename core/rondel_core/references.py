@@ -19,6 +19,7 @@ from rondel_core.errors import InputError, blaming
 _files: dict[Path, ModuleType] = {}
 _folders: set[Path] = set()
 _importing = threading.RLock()
+_copies: list[Path] = []
 
 
 def resolve(reference: str, role: str) -> Any:
@@ -53,6 +54,23 @@ def absolute(reference: str) -> str:
     return reference
 
 
+def prefer_copies(root: Path) -> None:
+    """From now on, a file that has a copy at its own path under `root` is found there."""
+    _copies[:] = [root]
+
+
+def copy_of(path: Path) -> Path:
+    copies = (root / path.relative_to(path.anchor) for root in _copies)
+    return next((copy for copy in copies if copy.exists()), path)
+
+
+def file_in(reference: str) -> Path | None:
+    """The file that a reference from `absolute` names, if any."""
+    source = reference.rpartition(":")[0]
+    path = Path(source if _is_code(source) else reference)
+    return path if path.is_absolute() else None
+
+
 def existing_file(name: str, role: str) -> Path:
     """The absolute path of a file that the user named, or an error that suggests the nearest."""
     path = _full(name)
@@ -71,7 +89,7 @@ def _is_code(source: str) -> bool:
 def _full(name: str) -> Path:
     # Links are kept: a model cache links `model.zip` to a file with no suffix and no neighbours.
     try:
-        return Path(name).expanduser().absolute()
+        return copy_of(Path(name).expanduser().absolute())
     except RuntimeError as error:
         raise InputError(f"The path '{name}' starts with a home folder that does not exist.") from error
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from rondel_core import references
-from rondel_core.config import HUMAN, PolicyConfig, RunConfig
+from rondel_core.config import HUMAN, PolicyConfig, RunConfig, ServiceConfig
 from rondel_core.errors import InputError
 from rondel_core.tasks import TASKS
 
@@ -31,8 +31,17 @@ _MEMBERS = 4
 _ACTING = ("execute", "blend", "sampler", "samples", "iterations")
 
 # What a resumed run may change: how long it goes on and where it runs, but not what its labels mean.
-_RESUMABLE = ("rounds", "target_score", "workers", "labels_per_round", "demonstration_labels", "beta", "noise")
-_RESUMABLE_SECTIONS = (
+_RESUMABLE = (
+    "rounds",
+    "target_score",
+    "workers",
+    "ray_address",
+    "staleness",
+    "labels_per_round",
+    "demonstration_labels",
+    "beta",
+    "noise",
+    "cluster.",
     "train.",
     "rollout.",
     "labeling.",
@@ -112,6 +121,8 @@ def build(settings: Settings) -> RunConfig:
         settings = own | settings | {"task": str(name).lower()}
     places = {key: references.absolute(settings[key]) for key in REFERENCES if isinstance(settings.get(key), str)}
     settings = _implied(settings) | settings | places
+    if isinstance(folder := settings.get("service.credentials"), str | Path):
+        settings["service.credentials"] = str(Path(folder).expanduser().absolute())
     with _explaining():
         return RunConfig.model_validate(_nest(settings))
 
@@ -123,6 +134,11 @@ def acting(trained: PolicyConfig, changes: Mapping[str, Any]) -> PolicyConfig:
         raise InputError(f"A trained policy can change {', '.join(_ACTING)}, but not {min(refused)}.")
     with _explaining("policy"):
         return PolicyConfig.model_validate(trained.model_dump() | changes)
+
+
+def service(values: Mapping[str, Any]) -> ServiceConfig:
+    with _explaining("service"):
+        return ServiceConfig.model_validate(values)
 
 
 @contextmanager
@@ -143,11 +159,20 @@ def revise(stored: RunConfig, changes: Settings) -> RunConfig:
     refused = [
         f"{key} was {before.get(key)!r} and would be {after.get(key)!r}"
         for key in sorted(before | after)
-        if before.get(key) != after.get(key) and key not in _RESUMABLE and not key.startswith(_RESUMABLE_SECTIONS)
+        if _unplaced(key, before) != _unplaced(key, after) and not key.startswith(_RESUMABLE)
     ]
     if refused:
         raise InputError(f"A resumed run cannot change this: {'; '.join(refused)}. Start a new run instead.")
     return revised
+
+
+def _unplaced(key: str, settings: Settings) -> Any:
+    """The files of the environment and the expert may have moved, as they do when a run moves to another machine."""
+    return (
+        Path(settings[key]).name
+        if key in ("env", "expert") and Path(settings[key]).is_absolute()
+        else settings.get(key)
+    )
 
 
 def _implied(settings: Settings) -> Settings:

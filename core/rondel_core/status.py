@@ -7,6 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Mode: TypeAlias = Literal["scripted", "takeover", "gate", "queue"]
 
+AN_EXPERT = "a remote expert"
+"""One of the things that a run can be `awaiting`."""
+
 
 class State(StrEnum):
     RUNNING = "running"
@@ -86,6 +89,11 @@ class RunStatus(Report):
     budget_labels: int | None = None
     budget_minutes: float | None = None
     incidents: tuple[str, ...] = Field((), description="The latest faults that the run has survived.")
+    faults: int = Field(0, description="How many it has survived in all.")
+    workers: int = Field(0, description="Rollout workers that are present.")
+    awaiting: str | None = Field(
+        None, description="The kind of worker, or the remote expert, that it cannot go on without."
+    )
     max_rounds: int
     target_score: float | None = None
     target_reached: bool = False
@@ -94,3 +102,13 @@ class RunStatus(Report):
     best_round: int | None = None
     final: Evaluation | None = Field(None, description="The best round's policy, on fresh seeds.")
     rounds: tuple[RoundStatus, ...] = ()
+
+
+class Replica(Report):
+    """One process that serves a database."""
+
+    http: str = Field(description="A base URL.")
+    grpc: str = Field(description="HOST:PORT.")
+    certificate: str = Field("", description="What to trust, as PEM. Empty if it has no TLS.")
+    server_name: str = Field("", description="A name in that certificate.")
+    coordinates: bool = Field(False, description="Whether it is the run's own, which alone serves workers and driving.")

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select, update
 from rondel_core.config import BudgetConfig
 from rondel_core.errors import ConflictError
 from rondel_core.people import Command
-from rondel_core.status import Phase
+from rondel_core.status import Phase, State
 from rondel_db.database import Database
 from rondel_db.labels import all_retracted, in_force, sealed_under, tainted
 from rondel_db.runs import locked
@@ -18,6 +18,7 @@ from rondel_db.tables import labels, queries, runs
 
 @dataclass(frozen=True)
 class Standing:
+    open_round: int
     labeled: int
     """Labels that the open round will add to training."""
     waiting: int
@@ -26,6 +27,9 @@ class Standing:
     seconds_left: float
     paused: bool
     stopping: bool
+    finished: bool
+    first_attempt: int
+    """It changes with every resume, and so whenever the settings can have."""
     due: bool
     """The round was closed by a click or by its deadline, and there is something to train on."""
 
@@ -41,20 +45,35 @@ class Standing:
 
 def standing(db: Database, run_id: str, budget: BudgetConfig) -> Standing:
     with db.read() as connection:
-        flags = (runs.c.open_round, runs.c.paused_at, runs.c.stopping, runs.c.closing, runs.c.closes_at)
+        flags: tuple[Any, ...] = (
+            runs.c.open_round,
+            runs.c.paused_at,
+            runs.c.stopping,
+            runs.c.closing,
+            runs.c.closes_at,
+        )
+        flags += (runs.c.state, runs.c.first_attempt)
         run = connection.execute(select(*flags, db.now.label("now")).where(runs.c.id == run_id)).one()
         labeled = _labeled(connection, run_id, run.open_round)
         given, seconds = spent(connection, run_id) if budget.labels or budget.minutes else (0, 0)
         overdue = run.closes_at is not None and (run.paused_at or run.now) >= run.closes_at
         return Standing(
+            open_round=run.open_round,
             labeled=labeled,
             waiting=waiting(connection, run_id),
             labels_left=(budget.labels or math.inf) - given,
             seconds_left=60 * (budget.minutes or math.inf) - seconds,
-            paused=run.paused_at is not None and not run.stopping,
+            paused=is_paused(run),
             stopping=run.stopping,
+            finished=run.state == State.FINISHED,
+            first_attempt=run.first_attempt,
             due=(overdue and labeled > 0) or (run.closing and _can_close(connection, run_id, run.open_round)),
         )
+
+
+def is_paused(run: Any) -> bool:
+    """Of a row of `runs`. A stop overrides a pause."""
+    return run.paused_at is not None and not run.stopping
 
 
 def command(db: Database, run_id: str, wanted: Command) -> None:

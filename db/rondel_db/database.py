@@ -1,20 +1,20 @@
 """Connections and transactions that behave alike on SQLite and PostgreSQL."""
 
+import copy
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import Any, Self
 
-from sqlalchemy import URL, ColumnElement, Connection, Double, cast, create_engine, event, exc, func, make_url
+from sqlalchemy import URL, ColumnElement, Connection, Double, cast, create_engine, event, exc, func, make_url, select
 
 from rondel_core.errors import InputError, UnavailableError, missing_extra
 from rondel_db import schema
 
 _BUSY_SECONDS = 30
 _RETRY_SECONDS = 0.01
-_CONNECT_SECONDS = 10
 _JULIAN_DAY_OF_1970 = 2440587.5
 _SQLITE_PRAGMAS = (
     "page_size=16384",
@@ -23,6 +23,19 @@ _SQLITE_PRAGMAS = (
     "synchronous=FULL",
     "fullfsync=ON",
     "foreign_keys=ON",
+)
+# A peer that has frozen or been cut off must neither keep its locks nor be waited for long.
+_SILENCE_MS = 15_000
+_POSTGRES_CONNECTION = {
+    "connect_timeout": 10,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": _SILENCE_MS,
+}
+_POSTGRES_SETTINGS = (
+    f"idle_in_transaction_session_timeout = {_SILENCE_MS}",
+    f"tcp_user_timeout = {_SILENCE_MS}",
+    f"lock_timeout = {1000 * _BUSY_SECONDS}",
 )
 
 
@@ -65,15 +78,15 @@ class Database:
             self._turn = threading.Lock()
         else:
             try:
-                self._engine = create_engine(
-                    self.url, connect_args={"connect_timeout": _CONNECT_SECONDS}, pool_pre_ping=True
-                )
+                self._engine = create_engine(self.url, connect_args=_POSTGRES_CONNECTION, pool_pre_ping=True)
             except ImportError as error:
                 raise missing_extra("postgres", "PostgreSQL") from error
+            event.listen(self._engine, "connect", _configure_postgres)
             self.now = cast(func.extract("epoch", func.clock_timestamp()), Double)
             self._reader = self._engine.execution_options(isolation_level="REPEATABLE READ")
             self._turn = nullcontext()
         self._writer = self._engine.execution_options(writes=True)
+        self._guard: Callable[[Connection], None] = lambda _: None
         try:
             with self.read() as connection:
                 current = schema.is_current(connection)
@@ -87,6 +100,16 @@ class Database:
     def close(self) -> None:
         self._engine.dispose()
 
+    def ping(self) -> None:
+        with self.read() as connection:
+            connection.scalar(select(self.now))
+
+    def guarded(self, guard: Callable[[Connection], None]) -> Self:
+        """The same database, in which `guard` opens every write and can refuse it by raising."""
+        view = copy.copy(self)
+        view._guard = guard
+        return view
+
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """A consistent snapshot. It blocks no writer."""
@@ -97,6 +120,7 @@ class Database:
     def write(self) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends."""
         with self._translating(), self._turn, self._writer.begin() as connection:
+            self._guard(connection)
             yield connection
 
     @contextmanager
@@ -106,6 +130,14 @@ class Database:
         except (exc.DBAPIError, exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", "no connection came free")).partition("\n")[0]
             raise UnavailableError(f"The database {without_password(self.url)} failed: {cause}") from error
+
+
+def _configure_postgres(connection: Any, _: Any) -> None:
+    connection.execute("; ".join(f"SET {setting}" for setting in _POSTGRES_SETTINGS))
+    # A server tuned for speed would acknowledge a label that a crash can undo. Stricter settings are left alone.
+    if connection.execute("SHOW synchronous_commit").fetchone()[0] == "off":
+        connection.execute("SET synchronous_commit = on")
+    connection.commit()
 
 
 def _configure_sqlite(connection: Any, _: Any) -> None:

@@ -45,7 +45,7 @@ def listed(db: Database) -> list[Person]:
 
 
 def by_token_hash(db: Database) -> dict[str, Person]:
-    """Everyone whose token is valid."""
+    """Everyone with a name whose token is valid."""
     with db.read() as connection:
         found = connection.execute(select(labelers).filter_by(revoked=False))
         return {row.token_hash: Person(name=row.name, role=row.role) for row in found}

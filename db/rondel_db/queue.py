@@ -50,11 +50,13 @@ def add_steps(db: Database, run_id: str, block: StepBlock, max_waiting: float) -
     with locked(db, run_id) as (connection, run):
         if connection.scalar(select(blocks.c.id).filter_by(**key)) is not None:
             return
-        if (block.attempt, block.round) != (run.attempt, run.open_round):
+        if block.round != run.open_round or not run.first_attempt <= block.attempt <= run.attempt:
             raise ConflictError(
                 f"These steps are from round {block.round} of attempt {block.attempt}, "
                 f"but the run is at round {run.open_round} of attempt {run.attempt}."
             )
+        if [block.attempt, block.worker] in (run.dismissed or ()):
+            raise ConflictError("These steps come too late: the worker's order has gone to others.")
         if len(block.ask) and (depth := waiting(connection, run_id)) >= max_waiting:
             raise BusyError(f"{depth:,} queries are waiting for labels, and the limit is {max_waiting:,}.")
         statement = insert(blocks).values(created_at=db.now).returning(blocks.c.id)

@@ -5,16 +5,13 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from rondel_core.config import RunConfig
-from rondel_core.status import Phase, RoundStatus, RunStatus, Seconds, State
-from rondel_db.control import waiting
+from rondel_core.config import REMOTE, RunConfig
+from rondel_core.status import AN_EXPERT, Phase, RoundStatus, RunStatus, Seconds, State
+from rondel_db.control import is_paused, waiting
 from rondel_db.database import Database
 from rondel_db.labels import tainted
 from rondel_db.runs import no_such_run
-from rondel_db.tables import blocks, labels, rounds, runs
-
-SILENT_SECONDS = 15
-"""A running run whose coordinator has not been heard for this long is shown as interrupted."""
+from rondel_db.tables import blocks, labels, queries, rounds, runs
 
 _SHOWN = [column for column in runs.c if column.name not in ("spaces", "fingerprint")]
 
@@ -58,8 +55,9 @@ def _status(connection: Connection, run: Any) -> RunStatus:
             )
         )
 
-    state, quota = _state(run, config), config.quota(max(len(shown) - 1, 0))
-    stations = state == State.WAITING and config.is_live(run.open_round)
+    awaiting = run.awaiting or (AN_EXPERT if config.expert == REMOTE and _unattended(connection, run) else None)
+    state, quota = _state(run, config, awaiting), config.quota(max(len(shown) - 1, 0))
+    stations = state == State.WAITING and not awaiting and config.is_live(run.open_round)
     # A query that someone held at the end can still be answered, but nothing waits for it.
     queued = 0 if state == State.FINISHED else waiting(connection, run.id)
     incidents = tuple(run.incidents or ())
@@ -84,6 +82,9 @@ def _status(connection: Connection, run: Any) -> RunStatus:
         budget_labels=config.budget.labels,
         budget_minutes=config.budget.minutes,
         incidents=incidents,
+        faults=run.faults,
+        workers=run.workers if state.live else 0,
+        awaiting=awaiting if state.live else None,
         max_rounds=config.max_rounds,
         target_score=config.stop_score,
         target_reached=run.target_reached,
@@ -95,14 +96,21 @@ def _status(connection: Connection, run: Any) -> RunStatus:
     )
 
 
-def _state(run: Any, config: RunConfig) -> State:
+def _state(run: Any, config: RunConfig, awaiting: str | None) -> State:
     if run.state != State.RUNNING:
         return State(run.state)
-    if run.now - run.heartbeat_at > SILENT_SECONDS:
+    if run.now - run.heartbeat_at > config.cluster.silent_seconds:
         return State.INTERRUPTED
-    if run.paused_at is not None and not run.stopping:
+    if is_paused(run):
         return State.PAUSED
-    return State.WAITING if run.phase == Phase.COLLECT and config.mode != "scripted" else State.RUNNING
+    for_people = run.phase == Phase.COLLECT and config.mode != "scripted"
+    return State.WAITING if for_people or awaiting else State.RUNNING
+
+
+def _unattended(connection: Connection, run: Any) -> bool:
+    """Whether queries wait, and nobody holds any."""
+    last_lease = connection.scalar(select(func.max(queries.c.expires_at)).filter_by(run_id=run.id))
+    return run.phase == Phase.COLLECT and last_lease is not None and last_lease <= run.now
 
 
 def _efforts(connection: Connection, run_id: str, config: RunConfig) -> dict[int, dict[str, Any]]:

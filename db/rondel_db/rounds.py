@@ -5,7 +5,8 @@ from typing import Any
 from sqlalchemy import Connection, Table, delete, func, insert, select, update
 
 from rondel_core.errors import ConflictError, NotFoundError
-from rondel_core.records import Checkpoint, TrainOrder
+from rondel_core.orders import TrainOrder
+from rondel_core.records import Checkpoint
 from rondel_core.status import Evaluation, Phase
 from rondel_db.database import Database
 from rondel_db.labels import all_retracted, in_force, tainted
@@ -122,7 +123,7 @@ def set_best(db: Database, run_id: str, index: int) -> None:
 
 def _close(db: Database, connection: Connection, run_id: str) -> None:
     """Queries that nobody holds are withdrawn, since the next policy will visit states that matter more."""
-    _set_run(connection, run_id, closing=False, closes_at=None)
+    _set_run(connection, run_id, closing=False, closes_at=None, dismissed=None)
     connection.execute(delete(queries).filter_by(run_id=run_id).where(queries.c.expires_at <= db.now))
 
 

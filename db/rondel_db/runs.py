@@ -1,30 +1,30 @@
 """A run's own record: what it is, which attempt is at work, and what has been decided."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from rondel_core.config import RunConfig
 from rondel_core.errors import NotFoundError
+from rondel_core.outline import Outline
+from rondel_core.people import SCRIPTED_LABELER
 from rondel_core.status import Evaluation, Phase, State
 from rondel_db.database import Database
 from rondel_db.tables import queries, runs
 
 _INCIDENTS_KEPT = 20
-_LOCK = select(runs.c.attempt, runs.c.open_round).where(runs.c.id == bindparam("id")).with_for_update()
+_LOCKED = (runs.c.attempt, runs.c.first_attempt, runs.c.dismissed, runs.c.open_round)
+_LOCK = select(*_LOCKED).where(runs.c.id == bindparam("id")).with_for_update()
 
 
 @dataclass(frozen=True)
 class Run:
     id: str
     config: RunConfig
-    spaces: Mapping[str, Any]
-    """As `Spaces.to_json` gives them."""
-    fingerprint: Mapping[str, str]
-    fps: float
+    outline: Outline
     open_round: int
     expert_returns: list[float] | None
     random_return: float | None
@@ -35,8 +35,8 @@ def no_such_run(run_id: str) -> NotFoundError:
 
 
 @contextmanager
-def locked(db: Database, run_id: str) -> Iterator[tuple[Connection, Row[int, int]]]:
-    """A write transaction that holds the run's row, with the run's `attempt` and `open_round`.
+def locked(db: Database, run_id: str) -> Iterator[tuple[Connection, Any]]:
+    """A write transaction that holds the run's row, with the run's attempts and its `open_round`.
 
     Every write to a run's queue takes this lock first. That puts claims, labels and seals in one
     order on PostgreSQL, as SQLite's single writer does, and rules out deadlock.
@@ -48,15 +48,7 @@ def locked(db: Database, run_id: str) -> Iterator[tuple[Connection, Row[int, int
         yield connection, run
 
 
-def create(
-    db: Database,
-    run_id: str,
-    name: str,
-    config: RunConfig,
-    spaces: Mapping[str, Any],
-    fingerprint: Mapping[str, str],
-    fps: float,
-) -> None:
+def create(db: Database, run_id: str, name: str, config: RunConfig, outline: Outline) -> None:
     with db.write() as connection:
         connection.execute(
             insert(runs).values(
@@ -71,11 +63,9 @@ def create(
                 open_round=0,
                 stopping=False,
                 closing=False,
-                fps=fps,
                 target_reached=False,
                 config=config.model_dump(mode="json"),
-                spaces=spaces,
-                fingerprint=fingerprint,
+                **asdict(outline),
             )
         )
 
@@ -85,10 +75,8 @@ def get(db: Database, run_id: str) -> Run:
         row = connection.execute(select(runs).where(runs.c.id == run_id)).one_or_none()
     if row is None:
         raise no_such_run(run_id)
-    config = RunConfig.model_validate(row.config)
-    return Run(
-        row.id, config, row.spaces, row.fingerprint, row.fps, row.open_round, row.expert_returns, row.random_return
-    )
+    config, outline = RunConfig.model_validate(row.config), Outline(row.spaces, row.fingerprint, row.fps)
+    return Run(row.id, config, outline, row.open_round, row.expert_returns, row.random_return)
 
 
 def reopen(db: Database, run_id: str, config: RunConfig) -> None:
@@ -108,20 +96,45 @@ def reopen(db: Database, run_id: str, config: RunConfig) -> None:
     )
 
 
-def begin_attempt(db: Database, run_id: str, cause: str | None = None) -> int:
-    """Fence off the workers of earlier attempts, and free what they had leased. The first attempt is 0."""
+def begin_attempt(db: Database, run_id: str) -> int:
+    """Fence off the workers of all earlier attempts, and free every lease. The first attempt is 0."""
     with locked(db, run_id) as (connection, run):
         attempt: int = run.attempt + 1
-        incidents = connection.scalar(select(runs.c.incidents).filter_by(id=run_id)) or []
-        incidents = [*incidents, f"Round {run.open_round}: {cause}"][-_INCIDENTS_KEPT:] if cause else incidents
-        connection.execute(update(runs).filter_by(id=run_id).values(attempt=attempt, incidents=incidents))
-        connection.execute(update(queries).where(queries.c.run_id == run_id).values(expires_at=0))
+        connection.execute(update(runs).filter_by(id=run_id).values(attempt=attempt, first_attempt=attempt))
+        connection.execute(update(queries).filter_by(run_id=run_id).values(expires_at=0))
     return attempt
 
 
-def beat(db: Database, run_id: str) -> None:
+def add_attempt(db: Database, run_id: str) -> int:
+    """One more beside those at work, for workers that are new."""
+    with locked(db, run_id) as (connection, run):
+        connection.execute(update(runs).filter_by(id=run_id).values(attempt=run.attempt + 1))
+    return int(run.attempt + 1)
+
+
+def dismiss(db: Database, run_id: str, workers: Iterable[tuple[int, int]]) -> None:
+    """Take no more steps in this round from these pairs of attempt and worker, whose work goes to others."""
+    with locked(db, run_id) as (connection, run):
+        connection.execute(update(runs).filter_by(id=run_id).values(dismissed=[*(run.dismissed or ()), *workers]))
+
+
+def free_experts_leases(db: Database, run_id: str) -> None:
+    """Those of the run's own expert workers. One that is still at work keeps its queries unless another takes them."""
+    with locked(db, run_id) as (connection, _):
+        connection.execute(update(queries).filter_by(run_id=run_id, labeler=SCRIPTED_LABELER).values(expires_at=0))
+
+
+def note_incidents(db: Database, run_id: str, *causes: str) -> None:
+    with locked(db, run_id) as (connection, run):
+        known = connection.scalar(select(runs.c.incidents).filter_by(id=run_id)) or []
+        incidents = [*known, *(f"Round {run.open_round}: {storable(cause)}" for cause in causes)][-_INCIDENTS_KEPT:]
+        faults = runs.c.faults + len(causes)
+        connection.execute(update(runs).filter_by(id=run_id).values(incidents=incidents, faults=faults))
+
+
+def beat(db: Database, run_id: str, workers: int = 0, awaiting: str | None = None) -> None:
     """Show that the run's coordinator is alive."""
-    _set(db, run_id)
+    _set(db, run_id, heartbeat_at=db.now, workers=workers, awaiting=awaiting)
 
 
 def set_phase(db: Database, run_id: str, phase: Phase) -> None:
@@ -163,6 +176,6 @@ def storable(text: str) -> str:
 
 def _set(db: Database, run_id: str, **values: Any) -> None:
     with db.write() as connection:
-        statement = update(runs).where(runs.c.id == run_id).values(heartbeat_at=db.now, **values)
+        statement = update(runs).where(runs.c.id == run_id).values(values)
         if not connection.execute(statement).rowcount:
             raise no_such_run(run_id)

@@ -11,7 +11,7 @@ from rondel_core.errors import InputError
 if TYPE_CHECKING:
     from alembic.config import Config
 
-HEAD = "0001"
+HEAD = "0002"
 """The newest migration. Knowing it here spares every command the import of Alembic."""
 
 VERSION_TABLE = "rondel_version"

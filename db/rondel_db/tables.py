@@ -62,6 +62,15 @@ runs = Table(
     Column("config", _Json, nullable=False),
     Column("spaces", _Json, nullable=False),
     Column("fingerprint", _Json, nullable=False),
+    # The coordinator that alone may decide anything: a random key, and where it runs.
+    Column("owner", Text),
+    Column("place", Text),
+    # Steps are taken from the attempts from this one on, but not from these pairs of attempt and worker.
+    Column("first_attempt", Integer, nullable=False, server_default="0"),
+    Column("dismissed", _Json),
+    Column("faults", Integer, nullable=False, server_default="0"),
+    Column("workers", Integer, nullable=False, server_default="0"),
+    Column("awaiting", Text),
 )
 
 rounds = Table(
@@ -187,4 +196,17 @@ labelers = Table(
     Column("role", Text, nullable=False),
     Column("revoked", Boolean, nullable=False),
     Column("token_hash", Text, nullable=False, unique=True),
+)
+
+# The processes that serve this database. One with a `run_id` is that run's own.
+replicas = Table(
+    "replicas",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", Text),
+    # Set if it listens on loopback, and so can be reached only from there.
+    Column("machine", Text),
+    Column("token_hash", Text, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    Column("addresses", _Json, nullable=False),
 )

@@ -1,5 +1,6 @@
 """Rondel's records to and from their messages. Decoding trusts nothing in a message."""
 
+import json
 import math
 from collections.abc import Iterator
 
@@ -8,8 +9,10 @@ from google.protobuf import json_format
 
 from rondel_core.columns import Array, Columns
 from rondel_core.errors import InputError
-from rondel_core.records import Answer, CollectOrder, Labels, Offer, StepBlock
-from rondel_core.status import RunStatus
+from rondel_core.orders import CollectOrder
+from rondel_core.outline import Outline
+from rondel_core.records import Answer, Labels, Offer, StepBlock
+from rondel_core.status import Replica, RunStatus
 from rondel_proto.v1 import columns_pb2, labeling_pb2, monitoring_pb2
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -119,6 +122,21 @@ def decode_status(message: monitoring_pb2.RunStatus) -> RunStatus:
         message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
     )
     return RunStatus.model_validate(fields)
+
+
+def encode_outline(outline: Outline) -> monitoring_pb2.Outline:
+    return monitoring_pb2.Outline(spaces=json.dumps(outline.spaces), fingerprint=outline.fingerprint, fps=outline.fps)
+
+
+def decode_outline(message: monitoring_pb2.Outline) -> Outline:
+    try:
+        return Outline(json.loads(message.spaces), dict(message.fingerprint), message.fps)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"An environment's spaces are not valid JSON: {error}.") from None
+
+
+def decode_replica(message: monitoring_pb2.Replica) -> Replica:
+    return Replica.model_validate(message, from_attributes=True)
 
 
 def pieces(data: bytes) -> Iterator[bytes]:

@@ -3,41 +3,58 @@
 import itertools
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from rondel_core.beta import beta_at
-from rondel_core.errors import RondelError, UnavailableError, WorkerLostError, describe
-from rondel_core.records import CollectOrder, Contestant
+from rondel_core.errors import RondelError, UnavailableError, WorkerLostError
+from rondel_core.orders import CollectOrder, Contestant
+from rondel_core.patience import patiently
 from rondel_core.status import Phase
-from rondel_db import control, reports, rounds, runs
+from rondel_db import control, rounds, runs
 from rondel_db.database import Database
+from rondel_services.changes import Changes
 from rondel_services.judge import Judge
 from rondel_services.pool import Pool
-from rondel_services.service import Service
 
 T = TypeVar("T")
 
 MAX_TRIES = 3
-"""How often one piece of work is begun before lost workers fail the run."""
+"""How often in a row one piece of work is begun and gets nowhere before the run fails."""
 
 _POLL_SECONDS = 0.2
 
 
 class Coordinator:
-    """Runs inside `owning`. `on_verdict` is called whenever the best round may have changed."""
+    """`db` is the owner's, from `owning`. `on_verdict` is called whenever the best round may have changed."""
 
-    def __init__(self, service: Service, pool: Pool, run_id: str, on_verdict: Callable[[], None]) -> None:
-        self._db, self._service = service.db, service
-        self._pool, self._run_id, self._on_verdict = pool, run_id, on_verdict
-        run = runs.get(self._db, run_id)
-        self._config, self._sealed_before = run.config, run.open_round
-        self._attempt = runs.begin_attempt(self._db, run_id)
+    def __init__(self, db: Database, run_id: str, pool: Pool, labeled: Changes, on_verdict: Callable[[], None]) -> None:
+        self._db, self._run_id, self._pool = db, run_id, pool
+        self._labeled, self._on_verdict = labeled, on_verdict
+        self._config = runs.get(db, run_id).config
         self._order_numbers = itertools.count()
+        self._trainer = ThreadPoolExecutor(1, "rondel-training")
+        self._ended = threading.Event()
 
-    def run(self) -> None:
+    def run(self, on_outage: Callable[[RondelError], None] = lambda _: None) -> None:
+        """When the database has been away, the loop starts again from what it holds."""
+        patience = self._config.cluster.patience_seconds
+
+        def outlast(error: RondelError) -> None:
+            on_outage(error)
+            patiently(lambda: runs.note_incidents(self._db, self._run_id, str(error)), patience)
+
+        try:
+            _persisting(self._run, lambda: patiently(self._progress, patience), UnavailableError, outlast)
+        finally:
+            self._ended.set()
+            self._trainer.shutdown(wait=False, cancel_futures=True)
+
+    def _run(self) -> None:
+        self._attempt = runs.begin_attempt(self._db, self._run_id)
+        _persisting(self._pool.muster)
         judge = Judge(self._db, self._run_id, self._config, self._play)
         while True:
             self._run_rounds(judge)
@@ -52,15 +69,27 @@ class Coordinator:
                 return
 
     def _run_rounds(self, judge: Judge) -> None:
-        for index in itertools.count(judge.rounds_judged):
-            enough = judge.target_reached or index >= self._config.max_rounds
-            if index >= self._sealed_before and not self._collect(index, enough):
-                return
-            self._train(index)
-            judge.evaluate(index)
+        """Collection runs up to `staleness` rounds ahead of the last policy that has been judged."""
+        sealed, training = runs.get(self._db, self._run_id).open_round, deque[Future[None]]()
+
+        def judge_oldest() -> None:
+            if not training[0].done():
+                runs.set_phase(self._db, self._run_id, Phase.TRAIN)
+            training.popleft().result()
+            judge.evaluate(judge.rounds_judged)
             self._on_verdict()
 
-    def _collect(self, index: int, enough: bool) -> bool:
+        for index in itertools.count(judge.rounds_judged):
+            enough = judge.target_reached or index >= self._config.max_rounds
+            if index >= sealed and not self._collect(index, enough, staleness=len(training)):
+                break
+            training.append(self._begin_training(index))
+            while training and (len(training) > self._config.staleness or training[0].done() or not index):
+                judge_oldest()
+        while training:
+            judge_oldest()
+
+    def _collect(self, index: int, enough: bool, staleness: int) -> bool:
         """Fill the round and seal it. False if there is nothing new to train on, which ends the run.
 
         Even with `enough` rounds, one more is sealed for labels that came late or have been retracted.
@@ -69,7 +98,7 @@ class Coordinator:
         rounds.begin(self._db, self._run_id, index, beta, self._config.budget.round_minutes)
         more = not enough or control.starved(self._db, self._run_id)
         while True:
-            more = more and self._surviving_losses(lambda: self._fill_round(index, beta))
+            more = more and _persisting(lambda: self._fill_round(index, beta, staleness), self._progress)
             if control.owes_training(self._db, self._run_id):
                 rounds.seal(self._db, self._run_id, index, time.perf_counter() - began)
                 return True
@@ -78,11 +107,11 @@ class Coordinator:
                 rounds.abandon(self._db, self._run_id, index)
                 return False
 
-    def _fill_round(self, index: int, beta: float) -> bool:
+    def _fill_round(self, index: int, beta: float, staleness: int) -> bool:
         """True on the round's quota, its deadline or a click. False on a stop, or the end of a budget or of states."""
         more_to_ask = True
         while True:
-            with self._service.labeled.listening() as labeled:
+            with self._labeled.listening() as labeled:
                 now = self._standing()
                 short = self._config.quota(index) - now.labeled
                 # Nobody answers queries in a live round, though a resume in another mode can leave some.
@@ -93,70 +122,66 @@ class Coordinator:
                 if now.due or short <= 0:
                     return True
                 if lacking > 0 and not now.paused:
-                    more_to_ask = self._pool.collect(self._orders(index, beta, int(lacking), now.seconds_left))
+                    retractions = rounds.train_order(self._db, self._run_id, index - 1 - staleness).retractions
+                    terms = (next(self._order_numbers), now.seconds_left, retractions, staleness)
+                    more_to_ask = self._pool.collect(CollectOrder(index, self._attempt, beta, int(lacking), *terms))
                 elif not labeled.wait(_POLL_SECONDS):
                     self._pool.check_labelers()
 
-    def _orders(self, index: int, beta: float, labels: int, seconds: float) -> list[CollectOrder]:
-        workers = self._config.rollout_workers
-        shares = [len(range(worker, labels, workers)) for worker in range(workers)]
-        retractions = rounds.train_order(self._db, self._run_id, index - 1).retractions
-        order = CollectOrder(index, self._attempt, beta, labels, next(self._order_numbers), seconds, retractions)
-        return [order if self._config.is_live(index) else replace(order, labels=share) for share in shares]
+    def _begin_training(self, index: int) -> Future[None]:
+        if self._config.staleness:
+            return self._trainer.submit(self._train, index)
+        runs.set_phase(self._db, self._run_id, Phase.TRAIN)
+        self._train(index)
+        done: Future[None] = Future()
+        done.set_result(None)
+        return done
 
     def _train(self, index: int) -> None:
         """Until the round has a checkpoint. It may have one already, and a retraction can void a training."""
-        while rounds.training_due(self._db, self._run_id, index):
-            runs.set_phase(self._db, self._run_id, Phase.TRAIN)
-            self._wait_out_pause()
-            self._surviving_losses(lambda: self._train_once(index))
+        while _persisting(lambda: self._train_once(index)):
+            pass
 
-    def _train_once(self, index: int) -> None:
+    def _train_once(self, index: int) -> bool:
+        self._wait_out_pause()
         if order := rounds.training_due(self._db, self._run_id, index):
             began = time.perf_counter()
             self._pool.train(order)
             rounds.record_training(self._db, self._run_id, index, time.perf_counter() - began)
+        return order is not None
 
     def _play(self, contestant: Contestant, seeds: Sequence[int]) -> list[float]:
         self._wait_out_pause()
-        return self._surviving_losses(lambda: self._pool.play(contestant, seeds))
+        returns: dict[int, float] = {}
+        _persisting(lambda: self._pool.play(contestant, seeds, returns), returns.__len__)
+        return [returns[seed] for seed in seeds]
 
     def _wait_out_pause(self) -> None:
         while self._standing().paused:
-            time.sleep(_POLL_SECONDS)
+            if self._ended.wait(_POLL_SECONDS):
+                raise CancelledError
 
     def _standing(self) -> control.Standing:
         return control.standing(self._db, self._run_id, self._config.budget)
 
-    def _surviving_losses(self, work: Callable[[], T]) -> T:
-        for _ in range(MAX_TRIES - 1):
-            try:
-                return work()
-            except WorkerLostError as error:
-                self._attempt = runs.begin_attempt(self._db, self._run_id, str(error))
-        return work()
+    def _progress(self) -> object:
+        now = self._standing()
+        return now.open_round, now.labeled, now.waiting
 
 
-@contextmanager
-def owning(db: Database, run_id: str) -> Iterator[None]:
-    """Keep the run's heartbeat going, and record why if the block is left by an exception."""
-    done = threading.Event()
-
-    def keep_beating() -> None:
-        while not done.wait(reports.SILENT_SECONDS / 5):
-            with suppress(UnavailableError):
-                runs.beat(db, run_id)
-
-    heart = threading.Thread(target=keep_beating, name="rondel-heartbeat", daemon=True)
-    heart.start()
-    try:
-        yield
-    except BaseException as error:
-        cause = str(error) if isinstance(error, RondelError) else describe(error)
-        # If the database is what failed, the error in hand says more than a second one would.
-        with suppress(UnavailableError):
-            runs.stop(db, run_id, cause if isinstance(error, Exception) else None)
-        raise
-    finally:
-        done.set()
-        heart.join()
+def _persisting(
+    work: Callable[[], T],
+    progress: Callable[[], object] = lambda: None,
+    fault: type[RondelError] = WorkerLostError,
+    recover: Callable[[RondelError], None] = lambda _: None,
+) -> T:
+    """Begin `work` again after each fault, unless `progress` has stayed the same through `MAX_TRIES` of them."""
+    seen: deque[object] = deque(maxlen=MAX_TRIES)
+    while True:
+        try:
+            return work()
+        except fault as error:
+            recover(error)
+            seen.append(progress())
+            if seen.count(seen[0]) == MAX_TRIES:
+                raise

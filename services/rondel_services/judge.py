@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TypeAlias
 
 from rondel_core.config import DEFAULT_TARGET_SCORE, RunConfig
-from rondel_core.records import Contestant
+from rondel_core.orders import Contestant
 from rondel_core.scoring import Yardstick, summarise
 from rondel_core.seeds import Purpose, episode_seeds
 from rondel_core.status import Evaluation, Phase

@@ -20,19 +20,30 @@ class Line:
     def __init__(self, look: Callable[[], Awaitable[Free]], hint: changes.Changes) -> None:
         self._look, self._hint = look, hint
         self._waiting: dict[asyncio.Event, str] = {}
+        self._quick: set[asyncio.Event] = set()
         self._usher: asyncio.Task[None] | None = None
 
-    async def wait(self, labeler: str, seconds: float) -> bool:
+    async def wait(self, labeler: str, seconds: float, live: bool = False) -> bool:
         """True if there seems to be a query for the labeler, and False if the time has run out."""
         turn = asyncio.Event()
         self._waiting[turn] = labeler
+        if live:
+            self._quick.add(turn)
         if self._usher is None or self._usher.done():
             self._usher = asyncio.create_task(self._keep_calling())
         try:
             await changes.wait(turn, seconds)
         finally:
             del self._waiting[turn]
+            self._quick.discard(turn)
         return turn.is_set()
+
+    def call_for_live(self) -> None:
+        """Wake one of those who take live queries."""
+        for turn in self._waiting:
+            if turn in self._quick and not turn.is_set():
+                return turn.set()
+        return None
 
     async def _keep_calling(self) -> None:
         while self._waiting:

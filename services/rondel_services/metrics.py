@@ -12,6 +12,8 @@ from rondel_core.status import RunStatus, Seconds, State
 _RUN_GAUGES: dict[str, tuple[str, Callable[[RunStatus], float | None]]] = {
     "labels": ("Labels committed to the database, less the retracted ones.", lambda run: run.labels),
     "queries_waiting": ("States that wait for a label.", lambda run: run.waiting),
+    "workers": ("Rollout workers that are present.", lambda run: run.workers),
+    "awaiting": ("1 if it lacks a worker or a remote expert to go on.", lambda run: bool(run.awaiting)),
     "human_seconds": ("People's time so far, added up.", lambda run: run.human_seconds),
     "phase_progress": ("Progress of the current phase, from 0 to 1.", lambda run: run.progress),
     "expert_return": ("The expert's mean return.", lambda run: run.expert_return),
@@ -49,12 +51,14 @@ class _Runs(Collector):
         seconds = CounterMetricFamily(
             "rondel_phase_seconds", "Time in each phase of all rounds.", labels=["run", "phase"]
         )
+        faults = CounterMetricFamily("rondel_faults", "Faults that the run has survived.", labels=["run"])
         for run in self.runs:
+            faults.add_metric([run.id], run.faults)
             for option in State:
                 state.add_metric([run.id, run.name, option], run.state == option)
             for phase in Seconds.model_fields:
                 seconds.add_metric([run.id, phase], sum(getattr(done.seconds, phase) for done in run.rounds))
-        yield from (state, seconds)
+        yield from (state, seconds, faults)
         for name, (text, value_of) in _RUN_GAUGES.items():
             yield _gauge(f"rondel_{name}", text, {run.id: value_of(run) for run in self.runs})
         latest = {run.id: done for run in self.runs for done in run.rounds if done.episodes}

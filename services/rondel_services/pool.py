@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from rondel_core.records import CollectOrder, Contestant, TrainOrder
+from rondel_core.orders import CollectOrder, Contestant, TrainOrder
 
 
 class Pool(Protocol):
     """Each call returns when its work is done, or raises `WorkerLostError` and can then be made again."""
 
-    def collect(self, orders: Sequence[CollectOrder]) -> bool:
-        """Have rollout worker `i` carry out `orders[i]`. Its queries may still be waiting on return.
+    def muster(self) -> None:
+        """Wait until there are workers."""
+
+    def collect(self, order: CollectOrder) -> bool:
+        """Have the rollout workers collect the order's labels, or some of them. Queries may be waiting on return.
 
         False if the workers gave up because they found nothing new to ask about.
         """
@@ -21,5 +24,5 @@ class Pool(Protocol):
     def train(self, order: TrainOrder) -> None:
         """Train on the sealed rounds up to the order's, and publish its checkpoint."""
 
-    def play(self, contestant: Contestant, seeds: Sequence[int]) -> list[float]:
-        """The return of one episode per seed, in the seeds' order."""
+    def play(self, contestant: Contestant, seeds: Sequence[int], returns: dict[int, float]) -> None:
+        """Add the return of one episode for each seed that `returns` lacks. A loss leaves those that were played."""

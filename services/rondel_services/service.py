@@ -13,17 +13,19 @@ from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from rondel_core.columns import Array, Columns, length
-from rondel_core.errors import BusyError, ConflictError, InputError
-from rondel_core.people import Command, check_name
+from rondel_core.errors import BusyError, ConflictError, FinishedError, InputError, NotFoundError
+from rondel_core.people import SCRIPTED_LABELER, Command, check_name
 from rondel_core.records import Answer, Checkpoint, Claim, Offer, StepBlock
 from rondel_core.samples import Layout
 from rondel_core.spaces import Spaces
-from rondel_core.status import RunStatus
-from rondel_db import control, dataset, episodes, queue, reports, rounds, runs
+from rondel_core.status import Replica, RunStatus
+from rondel_db import control, dataset, episodes, queue, replicas, reports, rounds, runs
 from rondel_db.control import Standing
 from rondel_db.database import Database
 from rondel_services import changes, validation
+from rondel_services.consulting import Consultations
 from rondel_services.line import Free, Line
+from rondel_services.reception import Reception
 from rondel_services.stations import Stations
 
 T = TypeVar("T")
@@ -47,6 +49,7 @@ class Served:
     spaces: Spaces
     line: Line
     stations: Stations = field(default_factory=Stations)
+    consultations: Consultations = field(default_factory=Consultations)
     replayed: Columns | None = None
     standing: Standing | None = None
     looked_at: float = -math.inf
@@ -62,6 +65,13 @@ class Service:
         self.db = db
         self._elsewhere = elsewhere or {}
         self.pictures = pictures
+        self.reception: Reception | None = None
+        """Set if this is a run's own service, and workers fetch their orders here."""
+        self.replica: Replica | None = None
+        self.machine: str | None = None
+        """Set if it listens on loopback."""
+        self.has_had_guests = False
+        """Whether any labeler has come besides the run's own."""
         self.queued = changes.Changes()
         self.labeled = changes.Changes()
         self._runs: dict[str, Served] = {}
@@ -69,6 +79,21 @@ class Service:
 
     def db_of(self, run_id: str) -> Database:
         return self._elsewhere.get(run_id, self.db)
+
+    def reception_of(self, run_id: str) -> Reception:
+        if self.reception is None or self.reception.roster.run_id != run_id:
+            raise NotFoundError(
+                f"This service gives no orders for the run {run_id[:80]!a}. Only its own does, unless --workers is 0."
+            )
+        return self.reception
+
+    async def list_replicas(self, run_id: str) -> list[Replica]:
+        """This one first. None has less protection than this one, so a token is never sent on in the clear."""
+        assert self.replica
+        own = self.replica.model_copy(update={"coordinates": False})
+        found = await asyncio.to_thread(replicas.listed, self.db, runs.storable(run_id), self.machine)
+        first = next((one for one in found if one.grpc == own.grpc), own)
+        return [first, *(one for one in found if one.grpc != own.grpc and (one.certificate or not own.certificate))]
 
     async def submit_steps(self, run_id: str, block: StepBlock) -> bool:
         """Returns whether the worker should go on collecting."""
@@ -108,24 +133,44 @@ class Service:
                 answered.clear()
         return stations.answers(offer), stations.open
 
-    async def claim(self, run_id: str, labeler: str, lease: str, limit: int, wait: float) -> Claim | None:
+    async def consult(self, run_id: str, queries: Columns) -> tuple[str, Columns] | None:
+        """A labeler's name and answer, unless nobody here gives one."""
+        served = await self.served(run_id)
+        validation.check_live_queries(served.spaces, queries)
+        asked = served.consultations.open(queries)
+        served.line.call_for_live()
+        return await served.consultations.outcome(asked)
+
+    async def claim(
+        self, run_id: str, labeler: str, lease: str, limit: int, wait: float, program: bool = False, live: bool = False
+    ) -> Claim | None:
+        """A `program` gets `FinishedError` at the end of the run, and can take `live` queries too."""
         served = await self._leased(run_id, lease)
         check_name(labeler)
         if limit < 1 or not 0 <= wait <= MAX_WAIT_SECONDS:
             raise InputError(f"A claim needs a limit of 1 or more, and can wait 0 to {MAX_WAIT_SECONDS} seconds.")
-        deadline, seconds = time.monotonic() + wait, served.run.config.labeling.lease_seconds
+        self.has_had_guests |= labeler != SCRIPTED_LABELER
+        deadline = time.monotonic() + wait
         while True:
-            if (standing := await self._standing(served)).collecting:
+            seconds = served.run.config.labeling.lease_seconds
+            if live and (claim := served.consultations.claim(labeler, lease, seconds)):
+                return claim
+            if (standing := await self._standing(served)).finished and program:
+                raise FinishedError
+            if standing.collecting:
                 most = int(min(limit, standing.labels_left))
                 if claim := await self._in_turn(queue.claim, run_id, labeler, lease, most, seconds):
                     shown = (*served.spaces.leaves, "episode", "step", "proposal")
                     return replace(claim, queries={name: claim.queries[name] for name in shown})
-            if (left := deadline - time.monotonic()) <= 0 or not await served.line.wait(labeler, left):
+            if live and served.consultations.unclaimed:
+                continue
+            if (left := deadline - time.monotonic()) <= 0 or not await served.line.wait(labeler, left, live):
                 return None
 
     async def renew(self, run_id: str, lease: str) -> None:
         served = await self._leased(run_id, lease)
-        await self._in_turn(queue.renew, run_id, lease, served.run.config.labeling.lease_seconds)
+        if not served.consultations.renew(lease, seconds := served.run.config.labeling.lease_seconds):
+            await self._in_turn(queue.renew, run_id, lease, seconds)
 
     async def release(self, run_id: str, lease: str) -> None:
         await self._leased(run_id, lease)
@@ -146,6 +191,8 @@ class Service:
         ask_again = config.mode != "scripted" and secrets.SystemRandom().random() < config.people.overlap
         seconds = min(seconds, config.labeling.lease_seconds)
         details = validation.checked_details(served.spaces, details or {}, len(actions), ("plan", "planned"))
+        if served.consultations.answer(lease, {"actions": actions} | details):
+            return 0
         terms = queue.Terms(seconds, config.budget.labels, ask_again, served.spaces.agreement, details)
         stored = await self._in_turn(queue.submit, run_id, lease, actions, terms)
         if ask_again:
@@ -229,7 +276,7 @@ class Service:
                 raise runs.no_such_run(ascii(run_id))
             run = await asyncio.to_thread(runs.get, self.db_of(run_id), run_id)
             line = Line(partial(self._claimable, run_id), self.queued)
-            self._runs.setdefault(run_id, Served(run, Spaces.from_json(run.spaces), line))
+            self._runs.setdefault(run_id, Served(run, Spaces.from_json(run.outline.spaces), line))
         return self._runs[run_id]
 
     async def _leased(self, run_id: str, lease: str) -> Served:
@@ -242,8 +289,9 @@ class Service:
             return await asyncio.to_thread(operation, self.db_of(run_id), run_id, *arguments)
 
     async def _claimable(self, run_id: str) -> Free:
-        collecting = (await self._standing(self._runs[run_id])).collecting
-        return await asyncio.to_thread(queue.unheld, self.db_of(run_id), run_id) if collecting else {}
+        if not (await self._standing(self._runs[run_id])).collecting:
+            return {}
+        return await asyncio.to_thread(queue.unheld, self.db_of(run_id), run_id)
 
     async def _standing(self, served: Served, fresh: bool = False) -> Standing:
         """A crowd of callers shares one read. A yes may be a moment old, but a no would end a worker's new order."""
@@ -251,12 +299,19 @@ class Service:
         async with served.looking:
             allowed_age = _STANDING_SECONDS if served.standing and served.standing.collecting and not fresh else 0
             if served.standing is None or served.looked_at <= asked_at - allowed_age:
-                began, run = time.monotonic(), served.run
-                served.standing = await asyncio.to_thread(
-                    control.standing, self.db_of(run.id), run.id, run.config.budget
-                )
+                began = time.monotonic()
+                served.run, served.standing = await asyncio.to_thread(self._look, served.run, served.standing)
                 served.looked_at = began
             return served.standing
+
+    def _look(self, run: runs.Run, before: Standing | None) -> tuple[runs.Run, Standing]:
+        """A replica outlives a resume, which can change the settings."""
+        db = self.db_of(run.id)
+        standing = control.standing(db, run.id, run.config.budget)
+        if before and before.first_attempt == standing.first_attempt:
+            return run, standing
+        run = runs.get(db, run.id)
+        return run, control.standing(db, run.id, run.config.budget)
 
 
 async def _patiently(attempt: Callable[[], Awaitable[T | None]], hint: changes.Changes, seconds: float) -> T | None:

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 
 from rondel_core.columns import Array, Columns, length, take
 from rondel_core.errors import ConflictError, InputError
-from rondel_core.records import Answer, CollectOrder, Offer
+from rondel_core.orders import CollectOrder
+from rondel_core.records import Answer, Offer
 from rondel_services.changes import Changes
 
 # A longer silence is a break, and is not counted as the person's time.
@@ -49,7 +50,7 @@ class Stations:
         self.answered = Changes()
         self._stations: dict[int, Station] = {}
         self._seats: list[Seat] = []
-        self._order = (-1, -1)
+        self._order = -1
         self._labels_left = self._seconds_left = 0.0
         self._shut = True
 
@@ -112,7 +113,7 @@ class Stations:
             self._announce()
 
     def _follow(self, order: CollectOrder) -> None:
-        key = (order.attempt, order.number)
+        key = order.number
         if key < self._order:
             raise ConflictError("These frames belong to an order that has been replaced.")
         if key > self._order:

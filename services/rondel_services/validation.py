@@ -9,12 +9,14 @@ import numpy as np
 
 from rondel_core.columns import Array, Columns, length
 from rondel_core.errors import InputError
+from rondel_core.orders import Badge
 from rondel_core.people import check_name
 from rondel_core.records import NO_POLICY, Driver, Labels, Offer, StepBlock, empty_frames, empty_steps, label_details
 from rondel_core.spaces import BadActionError, Spaces, empty, shape_of
 
 MAX_SECONDS = 86_400
 MAX_LAG = 100_000
+MAX_LIVE_QUERIES = 1024
 
 
 def checked_block(spaces: Spaces, block: StepBlock) -> StepBlock:
@@ -42,6 +44,16 @@ def checked_block(spaces: Spaces, block: StepBlock) -> StepBlock:
 def check_offer(spaces: Spaces, offer: Offer) -> None:
     if offer.frames is not None:
         _check_columns(_moment_columns(spaces, offer.frames) | empty_frames(spaces, 0), offer.frames)
+
+
+def check_live_queries(spaces: Spaces, queries: Columns) -> None:
+    if _check_columns(spaces.empty_observations(0) | {"step": np.zeros(0, np.int64)}, queries) > MAX_LIVE_QUERIES:
+        raise InputError(f"Up to {MAX_LIVE_QUERIES:,} live queries can be asked at once.")
+
+
+def check_badge(badge: Badge) -> None:
+    check_lease(badge.key)
+    check_name(badge.name)
 
 
 def action_from_list(spaces: Spaces, values: list[float]) -> Array:

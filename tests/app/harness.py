@@ -73,7 +73,7 @@ def samples_of(round_index, folder="run"):
     """What the trainer gets of a round."""
     with opened(RunFolder(folder)) as (db, run_id):
         run = runs.get(db, run_id)
-        layout = Layout.of(Spaces.from_json(run.spaces), run.config.policy)
+        layout = Layout.of(Spaces.from_json(run.outline.spaces), run.config.policy)
         return concatenate(list(dataset.samples(db, run_id, layout, round_index, ())))
 
 

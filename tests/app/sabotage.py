@@ -30,9 +30,9 @@ def striking(phase, blow):
         strike_if(checkpoint.round == 1 and "train")
         put(client, run_id, checkpoint)
 
-    def playing(pool, contestant, seeds):
+    def playing(pool, contestant, *arguments):
         strike_if(contestant == 1 and "evaluate")
-        return play(pool, contestant, seeds)
+        return play(pool, contestant, *arguments)
 
     with (
         mock.patch.multiple(Client, submit_labels=submit_labels, put_checkpoint=put_checkpoint),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sqlalchemy import update
 
+from rondel_core.config import ClusterConfig
 from rondel_core.errors import BusyError, ConflictError, InputError, NotFoundError
 from rondel_core.records import Checkpoint
 from rondel_core.status import Evaluation, Phase, Seconds, State
@@ -23,7 +24,7 @@ def claim(db, run, limit=ROOMY, seconds=LONG):
 def test_a_run_reads_back_as_it_was_created(db):
     settings = {"seed": 2**63 - 1, "env_kwargs": {"wind": [1.5, None]}}
     run = runs.get(db, new_run(db, **settings))
-    assert (run.config, run.spaces, run.open_round) == (new_config(**settings), ECHO_SPACES.to_json(), 0)
+    assert (run.config, run.outline.spaces, run.open_round) == (new_config(**settings), ECHO_SPACES.to_json(), 0)
 
 
 def test_an_unknown_run_is_not_found(db):
@@ -138,7 +139,7 @@ def test_status_follows_the_rounds(db):
 
 def test_a_silent_run_shows_as_interrupted_until_it_is_heard_again(db, run):
     with db.write() as connection:
-        connection.execute(update(tables.runs).values(heartbeat_at=db.now - reports.SILENT_SECONDS - 1))
+        connection.execute(update(tables.runs).values(heartbeat_at=db.now - ClusterConfig().silent_seconds - 1))
     assert reports.status(db, run).state == State.INTERRUPTED
     runs.beat(db, run)
     assert reports.status(db, run).state == State.RUNNING

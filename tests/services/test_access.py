@@ -9,12 +9,14 @@ from grpc_reflection.v1alpha import reflection_pb2
 from rondel_core.people import Role
 from rondel_db import activity, labelers
 from rondel_proto.client import Client, Endpoint
-from rondel_proto.v1 import labeling_pb2, monitoring_pb2, training_pb2
+from rondel_proto.v1 import labeling_pb2, monitoring_pb2, training_pb2, working_pb2
 from rondel_services import auth
 from rondel_services.http_api import MAX_BODY_BYTES
 from tests.builders import echo, new_block
 
-RPC_ROLES = dict.fromkeys(["ListRuns", "GetRun", "WatchRun", "ServerReflectionInfo"], Role.VIEWER)
+RPC_ROLES = dict.fromkeys(
+    ["ListRuns", "GetRun", "WatchRun", "DescribeRun", "ListReplicas", "ServerReflectionInfo"], Role.VIEWER
+)
 RPC_ROLES |= dict.fromkeys(["Claim", "Renew", "SubmitLabels"], Role.LABELER)
 
 
@@ -38,7 +40,7 @@ def test_every_grpc_call_needs_a_token_with_its_role(channel, invite):
             return {grpc.StatusCode.UNAUTHENTICATED: 401, grpc.StatusCode.PERMISSION_DENIED: 403}.get(error.code())
 
     people = [invite(role) for role in Role]
-    for file in labeling_pb2, monitoring_pb2, training_pb2, reflection_pb2:
+    for file in labeling_pb2, monitoring_pb2, training_pb2, working_pb2, reflection_pb2:
         for method in (method for service in file.DESCRIPTOR.services_by_name.values() for method in service.methods):
             assert refusal(method, None) == refusal(method, "wrong") == 401, method.name
             for person in people:

@@ -11,8 +11,10 @@ from rondel_core.records import Checkpoint
 from rondel_core.status import Phase, State
 from rondel_db import control, queue, reports, retractions, rounds, runs
 from rondel_services import coordinator
-from rondel_services.coordinator import MAX_TRIES, Coordinator, owning
-from rondel_services.service import Service
+from rondel_services.changes import Changes
+from rondel_services.coordinator import MAX_TRIES, Coordinator
+from rondel_services.owning import owning
+from rondel_services.roster import Roster
 from tests.builders import counts, echo, label_next, new_block, new_config, new_lease, new_run, stored_steps
 
 LABELS = 5
@@ -31,8 +33,8 @@ class ScriptedPool:
         self.calls, self.played, self.orders, self.trained, self.firsts = [], [], [], [], count(0, 10)
 
     def coordinate(self):
-        with owning(self.db, self.run):
-            Coordinator(Service(self.db), self, self.run, on_verdict=lambda: None).run()
+        with owning(self.db, "here", Roster(self.run, runs.get(self.db, self.run).config)) as owned:
+            Coordinator(owned, self.run, self, Changes(), on_verdict=lambda: None).run()
         return self.status
 
     def resume(self, **settings):
@@ -58,17 +60,18 @@ class ScriptedPool:
         """Each training: its round, how many retractions it followed, and whether it began from scratch."""
         return [(order.round, len(order.retractions), order.from_scratch) for order in self.trained]
 
-    def collect(self, orders):
-        for worker, order in enumerate(orders):
-            self.orders.append(order)
-            if order.labels:
+    def muster(self):
+        pass
+
+    def collect(self, order):
+        self.orders.append(order)
+        for worker in range(2):
+            if share := len(range(worker, order.labels, 2)):
                 key = {"first": next(self.firsts), "round": order.round, "attempt": order.attempt, "worker": worker}
-                queue.add_steps(
-                    self.db, self.run, new_block(order.labels, episode=key["first"], **key), max_waiting=100
-                )
+                queue.add_steps(self.db, self.run, new_block(share, episode=key["first"], **key), max_waiting=100)
             if worker == 0:
                 self._reach(order.round)
-        if ("labeling", orders[0].round) not in self.faults:
+        if ("labeling", order.round) not in self.faults:
             self._label()
         return True
 
@@ -82,10 +85,10 @@ class ScriptedPool:
         self._reach(order.round)
         rounds.put_checkpoint(self.db, self.run, Checkpoint(order.round, b"policy", 1 / (1 + order.round), 0))
 
-    def play(self, contestant, seeds):
+    def play(self, contestant, seeds, returns):
         self.played.append((self._reach(contestant), contestant, list(seeds)))
         result = self.returns[contestant]
-        return [float(result(seed) if callable(result) else result) for seed in seeds]
+        returns |= {seed: float(result(seed) if callable(result) else result) for seed in seeds}
 
     def _label(self):
         while claim := queue.claim(self.db, self.run, "ada", lease := new_lease(), 100, 60):
@@ -108,10 +111,10 @@ def assert_complete(pool, round_count):
     assert len(steps) == len(set(steps)) == LABELS * round_count
 
 
-def test_rounds_follow_the_schedule_and_share_out_the_labels(db):
+def test_rounds_follow_the_schedule(db):
     pool = ScriptedPool(db, [100] * 3, rounds=3, beta="exponential")
     assert [one.beta for one in pool.coordinate().rounds] == [1, 0.5, 0.25]
-    assert [(order.beta, order.labels) for order in pool.orders] == [(b, n) for b in (1, 0.5, 0.25) for n in (3, 2)]
+    assert [(order.beta, order.labels) for order in pool.orders] == [(beta, LABELS) for beta in (1, 0.5, 0.25)]
     assert_complete(pool, 3)
 
 
@@ -176,10 +179,9 @@ def test_an_expert_no_better_than_random_gives_no_score_and_rounds_compare_by_re
 
 
 @pytest.mark.parametrize("place", [("collect", 1), ("labeling", 1), ("train", 1), ("evaluate", 1)], ids=str)
-def test_lost_workers_are_retried_under_a_new_attempt(db, place):
+def test_lost_workers_are_retried(db, place):
     pool = ScriptedPool(db, [10, 20, 30], {place: [WorkerLostError("lost")] * (MAX_TRIES - 1)}, rounds=3)
     pool.coordinate()
-    assert pool.orders[-1].attempt - pool.orders[0].attempt == MAX_TRIES - 1
     assert_complete(pool, 3)
 
 
@@ -297,7 +299,7 @@ def test_a_budget_ends_the_run_after_training_on_all_that_it_bought(db, budget, 
     status = pool.coordinate()
     assert (status.state, [one.labels for one in status.rounds]) == (State.FINISHED, labels)
     assert len(pool.trained) == len(labels)
-    assert pool.orders[2].seconds == 60 * budget.get("minutes", np.inf) - 100
+    assert pool.orders[1].seconds == 60 * budget.get("minutes", np.inf) - 100
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +12,10 @@ from rondel_core.config import RunConfig
 from rondel_core.driving import Mixing
 from rondel_core.experts.base import Expert
 from rondel_core.foresight import Foresight
+from rondel_core.orders import CollectOrder
 from rondel_core.people import SCRIPTED_LABELER
 from rondel_core.policies.pilot import Pilot
-from rondel_core.records import CollectOrder, Labels, StepBlock
+from rondel_core.records import Labels, StepBlock
 from rondel_core.selection import Selector
 from rondel_core.spaces import empty
 from rondel_workers.episodes import Episodes
@@ -40,6 +41,8 @@ class Collection:
     """None if people teach."""
     foresight: Foresight | None
     film: Film | None
+    labels_live: bool
+    hurried: Callable[[], bool]
 
     def __post_init__(self) -> None:
         self.lacking = self.order.labels
@@ -47,7 +50,7 @@ class Collection:
         self._labels: list[Columns] = []
         self._asked: list[Array] = []
         self._clips: list[Columns] = []
-        self._live = bool(self.foresight or (self.expert and self.expert.live))
+        self._live = self.labels_live
         if self.order.beta == 1 and not self.config.noise:
             # The steps that follow are the plan.
             self.foresight = None
@@ -58,20 +61,23 @@ class Collection:
         width = min(self.episodes.fleet.size, self.episodes.block_steps)
         # The clock may cut a block only where that cannot change a label, so that a seed still repeats.
         timed = self.order.beta == 1 or self._live or self.expert is None or self.expert.one_by_one
-        while self._wants_more():
+        while self._wants_more() and not self.hurried():
             due = time.monotonic() + (_BLOCK_SECONDS if timed else math.inf)
             while self._wants_more() and self._has_room(width, due):
                 self._step(self.episodes.take_turns(min(max(self.lacking // self._dearest, 1), width)))
             yield self._cut()
 
     def _wants_more(self) -> bool:
-        given_up = self.selector is not None and self._unasked >= _PATIENCE / self.config.selection.rate
-        return self.lacking > 0 and not given_up
+        return self.lacking > 0 and not self.exhausted
+
+    @property
+    def exhausted(self) -> bool:
+        return self.selector is not None and self._unasked >= _PATIENCE / self.config.selection.rate
 
     def _has_room(self, width: int, due: float) -> bool:
         pending = self.episodes.pending
         fits = pending + width <= self.episodes.block_steps and len(self._clips) < _BLOCK_CLIPS
-        return not pending or (fits and time.monotonic() < due)
+        return not pending or (fits and time.monotonic() < due and not self.hurried())
 
     def _step(self, slots: Array) -> None:
         seen, windows = self.episodes.observe(slots)
@@ -124,10 +130,15 @@ class Collection:
         return found | {"calls": found["planned"]}
 
     def _cut(self) -> StepBlock:
-        live: tuple[Labels, ...] = ()
-        if self._labels:
-            given = concatenate(self._labels)
-            live = (Labels(SCRIPTED_LABELER, given.pop("rows"), given.pop("actions"), details=given),)
+        live = tuple(_by_labeler(concatenate(self._labels))) if self._labels else ()
         block = self.episodes.cut(self.order, live, np.concatenate(self._asked), tuple(self._clips))
         self._labels, self._asked, self._clips = [], [], []
         return block
+
+
+def _by_labeler(given: Columns) -> Iterator[Labels]:
+    """A remote expert's answers name their labeler."""
+    names = given.pop("labeler", None)
+    for name in [SCRIPTED_LABELER] if names is None else dict.fromkeys(names):
+        own = given if names is None else take(given, names == name)
+        yield Labels(name, own.pop("rows"), own.pop("actions"), details=own)

@@ -5,7 +5,6 @@ it finds `~/ray_bootstrap_config.yaml`. So it is started from a process of its o
 private folder with that file. This also lets it start while the caller is still loading.
 """
 
-import logging
 import os
 import secrets
 import shutil
@@ -21,6 +20,7 @@ from unittest import mock
 
 from rondel_core.config import usable_cpus
 from rondel_core.errors import UnavailableError
+from rondel_workers.cluster_ray import connect
 
 _GUARD = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -81,8 +81,6 @@ def _connected(head: "subprocess.Popen[str]", log: IO[str]) -> Iterator[None]:
     with ExitStack() as stack:
         # Ray reads this setting when it is imported, which the caller may have done long before.
         stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-        # Ray would replace the caller's SIGTERM handler for good.
-        with mock.patch("ray._private.utils.set_sigterm_handler"):
-            ray.init(address=address, logging_level=logging.ERROR)
+        connect(address)
         stack.callback(ray.shutdown)
         yield

@@ -1,11 +1,14 @@
 """A worker's collecting environments, whose episodes carry on from round to round."""
 
+import math
+
 import numpy as np
 
 from rondel_core import seeds
 from rondel_core.columns import Array, Columns, concatenate
 from rondel_core.history import History
-from rondel_core.records import CollectOrder, Labels, StepBlock
+from rondel_core.orders import CollectOrder
+from rondel_core.records import Labels, StepBlock
 from rondel_core.samples import Layout
 from rondel_workers.assignment import Assignment
 
@@ -17,9 +20,10 @@ _BLOCK_BYTES = 8 << 20
 class Episodes:
     """Every step taken here is kept until `cut` hands it over in a block."""
 
-    def __init__(self, assignment: Assignment, worker: int) -> None:
-        self._config, self._worker = assignment.config, worker
-        self.fleet = assignment.problem.fleet(self._config.envs_per_worker, filmed=self._config.mode != "scripted")
+    def __init__(self, assignment: Assignment) -> None:
+        self._config = assignment.config
+        size = min(self._config.envs_per_worker, assignment.most_envs or math.inf)
+        self.fleet = assignment.problem.fleet(int(size), filmed=self._config.mode != "scripted")
         self.fleet.open(self.fleet.size)
         self.returns = np.zeros(self.fleet.size)
         """Of each slot's episode so far."""
@@ -36,14 +40,20 @@ class Episodes:
         self._taken: list[Columns] = []
         self._attempt: int | None = None
         self._sequence = 0
+        self.lent = False
+        """Set when the environments have been used for something else, which ends their episodes."""
 
-    def follow(self, attempt: int) -> None:
+    def follow(self, order: CollectOrder) -> None:
         """Start afresh if the attempt is new: steps of an earlier one may have been refused, leaving a gap."""
-        if attempt == self._attempt:
-            return
-        self._attempt, self._sequence, self._taken, self.pending = attempt, 0, [], 0
-        for slot in range(self.fleet.size):
-            self._begin(slot, seeds.episode_id(attempt, self._worker * self.fleet.size + slot))
+        self._stride = order.crew * self._config.envs_per_worker
+        if order.attempt != self._attempt:
+            self._attempt, self._sequence, self._taken, self.pending = order.attempt, 0, [], 0
+            for slot in range(self.fleet.size):
+                self._begin(slot, seeds.episode_id(order.attempt, order.worker * self._config.envs_per_worker + slot))
+        elif self.lent:
+            for slot in range(self.fleet.size):
+                self._begin(slot, int(self._ids[slot]) + self._stride)
+        self.lent = False
 
     def take_turns(self, most: int) -> Array:
         """The slots to step next. Those that a short step leaves out go first in the one after."""
@@ -66,7 +76,7 @@ class Episodes:
         self.pending += len(slots)
         self.returns[slots] += reward
         for slot in slots[terminated | truncated].tolist():
-            self._begin(slot, int(self._ids[slot]) + self.fleet.size * self._config.rollout_workers)
+            self._begin(slot, int(self._ids[slot]) + self._stride)
 
     def cut(
         self, order: CollectOrder, live: tuple[Labels, ...], ask: Array, clips: tuple[Columns, ...] = ()
@@ -75,7 +85,7 @@ class Episodes:
         steps["driver"] = steps["driver"].astype(np.uint8)
         self._taken, self.pending = [], 0
         self._sequence += 1
-        key = (order.round, order.attempt, self._worker, self._sequence)
+        key = (order.round, order.attempt, order.worker, self._sequence)
         return StepBlock(*key, order.policy_version, steps, live, ask, clips)
 
     def _begin(self, slot: int, episode: int) -> None:

@@ -1,7 +1,7 @@
 """Clips for the states that people will be asked about. No other step is rendered."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -38,7 +38,9 @@ class Film:
     def __init__(self, assignment: Assignment, fleet: Fleet) -> None:
         self._problem, self._seed, self._fleet = assignment.problem, assignment.config.seed, fleet
         self._stride = max(round(_SECONDS_APART * self._problem.fps), 1)
-        self._replays = [Replay(self._problem) for _ in range(fleet.size)]
+        # A replay takes an environment of its own.
+        replayed = replace(self._problem, camera=None) if assignment.most_envs else self._problem
+        self._replays = [Replay(replayed) for _ in range(fleet.size)]
         self._reels = [_Reel() for _ in range(fleet.size)]
 
     def note(self, slots: Array, seen: Columns, executed: Array) -> None:

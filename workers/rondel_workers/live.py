@@ -11,8 +11,9 @@ import numpy as np
 from rondel_core import frames
 from rondel_core.columns import Array, Columns, concatenate
 from rondel_core.config import RunConfig
+from rondel_core.orders import CollectOrder
 from rondel_core.policies.pilot import Pilot
-from rondel_core.records import Answer, CollectOrder, Driver, Labels, Offer, StepBlock
+from rondel_core.records import Answer, Driver, Labels, Offer, StepBlock
 from rondel_core.selection import Selector
 from rondel_core.spaces import empty
 from rondel_workers.episodes import Episodes
@@ -65,6 +66,7 @@ class LiveCollection:
     gate: Selector | None
     fps: float
     exchange: Callable[[Offer], tuple[list[Answer], bool]]
+    hurried: Callable[[], bool]
 
     def __post_init__(self) -> None:
         self._shifts: dict[str, _Shift] = defaultdict(_Shift)
@@ -77,6 +79,7 @@ class LiveCollection:
             waiting = {station.frame: station for station in self._stations if station.frame is not None}
             running = tuple(self.first_station + station.slot for station in self._stations if station.frame is None)
             answers, proceed = self.exchange(Offer(self.order, tuple(waiting), self._joined(new), running))
+            proceed = proceed and not self.hurried()
             for answer in answers:
                 self._apply(waiting[answer.frame], answer)
             full = self.episodes.pending >= self.episodes.block_steps

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import torch
 
-from rondel_core.records import CollectOrder, Contestant, TrainOrder
+from rondel_core.orders import CollectOrder, Contestant, TrainOrder
 from rondel_workers.assignment import Assignment
 from rondel_workers.labeler import ExpertWorker
 from rondel_workers.rollout import RolloutWorker
-from rondel_workers.trainer import TrainerWorker
+from rondel_workers.trainer import TrainerWorker, alone
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,13 @@ class LocalPool:
     expert: ExpertWorker | None
     trainer: TrainerWorker
 
-    def collect(self, orders: Sequence[CollectOrder]) -> bool:
+    def muster(self) -> None:
+        """They are here."""
+
+    def collect(self, order: CollectOrder) -> bool:
         # Emptying the queue before each block keeps the one thread from waiting on itself for room.
         self.check_labelers()
-        return self.rollout.collect(orders[0], after_block=self.check_labelers)
+        return not self.rollout.collect(order, after_block=self.check_labelers).exhausted
 
     def check_labelers(self) -> None:
         while self.expert and self.expert.answer():
@@ -32,8 +35,8 @@ class LocalPool:
     def train(self, order: TrainOrder) -> None:
         self.trainer.train(order)
 
-    def play(self, contestant: Contestant, seeds: Sequence[int]) -> list[float]:
-        return self.rollout.play(contestant, seeds)
+    def play(self, contestant: Contestant, seeds: Sequence[int], returns: dict[int, float]) -> None:
+        returns.update(zip(seeds, self.rollout.play(contestant, seeds), strict=True))
 
 
 @contextmanager
@@ -52,7 +55,7 @@ def local_pool(assignment: Assignment) -> Iterator[LocalPool]:
         stack.enter_context(torch_threads(math.ceil(assignment.config.train.cpus)))
         queued = assignment.problem.expert_workers(assignment.config)
         yield LocalPool(
-            stack.enter_context(closing(RolloutWorker(assignment, 0))),
-            stack.enter_context(closing(ExpertWorker(assignment))) if queued else None,
-            stack.enter_context(closing(TrainerWorker(assignment))),
+            stack.enter_context(closing(RolloutWorker(assignment))),
+            stack.enter_context(closing(ExpertWorker.of(assignment))) if queued else None,
+            stack.enter_context(closing(TrainerWorker(assignment, alone(assignment.config.train.gpus)))),
         )

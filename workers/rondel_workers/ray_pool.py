@@ -1,126 +1,80 @@
-"""The workers as Ray actors. This is the only module that calls into a running Ray."""
+"""Keeping a run's workers alive as Ray actors. Their orders come from the service, and not through Ray."""
 
-import gc
 import math
-import os
-import pickle
-import pkgutil
-import sys
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import ray
 import ray.cloudpickle
-from ray.exceptions import ActorUnavailableError, RayActorError, RayError, RayTaskError
+from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rondel_core.config import RunConfig
-from rondel_core.errors import InputError, RondelError, WorkerLostError, blaming
+from rondel_core.errors import InputError, UnavailableError, WorkerLostError
+from rondel_core.orders import Badge, Job
 from rondel_core.problem import Problem
-from rondel_core.records import CollectOrder, Contestant, TrainOrder
 from rondel_workers.assignment import Assignment
+from rondel_workers.hosting import Host
+from rondel_workers.luggage import Luggage
+from rondel_workers.ray_train import require_ray_train
 
-_PLACEMENT_SECONDS = 120
+_POLL_SECONDS = 0.1
 _CLOSE_SECONDS = 5
-_RESTART_POLL_SECONDS = 0.1
+_CROWDED_SECONDS = 3
 _ROUNDING = 1e-6
-_YOUNG_OBJECTS = 100_000
 
 
-class _Host:
-    """An actor that holds one worker. Ray makes a new one when its process dies."""
+class Overseer(Protocol):
+    """Who is told of deaths, and knows who has fallen silent."""
 
-    def __init__(self, kind: str, arguments: bytes, home: str, path: list[str], threads: int) -> None:
-        # The user's code must find the same home and modules as in the process that started the run.
-        os.environ["HOME"] = home
-        sys.path[:] = path
-        os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
-        # Importing torch makes a great many objects that stay, and the collector would go over them again and again.
-        gc.set_threshold(_YOUNG_OBJECTS)
-        self._kind, self._arguments = kind, arguments
-        self._worker: Any = None
-
-    def ping(self) -> None:
-        """Returns once Ray has found room for the actor."""
-
-    def call(self, method: str | None, *arguments: Any) -> Any:
-        """Call the worker, or with None only make it. That is done here so that its errors reach the caller.
-
-        Rondel's own errors are returned. Raised, Ray would print the traceback of each that came after the first.
-        """
-        try:
-            if self._worker is None:
-                with blaming("Loading the environment and the expert in a worker"):
-                    made_from = pickle.loads(self._arguments)
-                self._worker = pkgutil.resolve_name(self._kind)(*made_from)
-            return method and getattr(self._worker, method)(*arguments)
-        except RondelError as error:
-            return error
+    def lose(self, job: Job, slot: int | None, cause: str) -> None: ...
+    def fail(self, error: BaseException) -> None: ...
+    def drop_silent(self) -> list[Badge]: ...
+    def release(self) -> None: ...
 
 
-@dataclass(frozen=True)
-class _Actor:
-    name: str
-    handle: Any
+@dataclass(eq=False)
+class _Post:
+    """A place for one worker, and the actor that holds it now, if any."""
 
-    def start(self, method: str | None, *arguments: Any) -> "_Call":
-        return _Call(self, self.handle.call.remote(method, *arguments))
-
-    def await_restart(self) -> None:
-        """Ray fails any other call to an actor that is restarting, so one death would count as many."""
-        deadline = time.monotonic() + _PLACEMENT_SECONDS
-        while (left := deadline - time.monotonic()) > 0:
-            try:
-                ray.get(self.handle.ping.remote(), timeout=left)
-                return
-            except ActorUnavailableError:
-                time.sleep(_RESTART_POLL_SECONDS)
-            except RayError:
-                return
-
-
-@dataclass(frozen=True)
-class _Call:
-    actor: _Actor
-    reference: Any
-
-    def result(self) -> Any:
-        try:
-            outcome = ray.get(self.reference)
-        except RayTaskError as error:
-            raise error.cause from error
-        except (RayActorError, ray.exceptions.OutOfMemoryError) as error:
-            self.actor.await_restart()
-            raise WorkerLostError(
-                f"The process of {self.actor.name} died. It may have crashed or run out of memory. "
-                "--workers 0 runs the same code in one process, where the cause will show."
-            ) from error
-        if isinstance(outcome, RondelError):
-            raise outcome
-        return outcome
-
-
-def _pickled(value: object) -> bytes:
-    """Unlike plain pickle, this takes lambdas and closures. It only ever goes to this run's own workers."""
-    return bytes(ray.cloudpickle.dumps(value))  # type: ignore[no-untyped-call]
+    job: Job
+    slot: int
+    cpus: float
+    gpus: float
+    actor: Any = None
+    placing: Any = None
+    serving: Any = None
+    node: str | None = None
+    since: float = 0
 
 
 def require_room(config: RunConfig, problem: Problem) -> None:
-    """Refuse a run whose workers Ray could never place, or could not be sent their environment and expert."""
-    have = ray.cluster_resources().get("CPU", 0)
-    experts = problem.expert_workers(config)
-    others = experts * config.labeling.cpus + config.train.cpus
-    need = config.workers * config.rollout.cpus + others
-    if need > have + _ROUNDING:
-        most = max(math.floor((have - others + _ROUNDING) / config.rollout.cpus), 0)
+    """Refuse a run whose workers Ray could never place, or could not be sent their environment and expert.
+
+    A cluster can grow, so there a run starts with the workers that fit.
+    """
+    if config.train.workers > 1:
+        require_ray_train()
+    have, experts = ray.cluster_resources(), problem.expert_workers(config)
+    others = experts * config.labeling.cpus + config.train.workers * config.train.cpus
+    need, cpus = config.own_rollout_workers * config.rollout.cpus + others, have.get("CPU", 0)
+    if need > cpus + _ROUNDING and not config.ray_address:
+        most = max(math.floor((cpus - others + _ROUNDING) / config.rollout.cpus), 0)
         raise InputError(
-            f"Too few CPUs: {config.workers} rollout workers, {experts} for the expert and the "
-            f"trainer reserve {need:g}, and Ray has {have:g}. Use --workers {most}, or lower rollout.cpus "
+            f"Too few CPUs: {config.own_rollout_workers} rollout workers, {experts} for the expert and the "
+            f"trainer reserve {need:g}, and Ray has {cpus:g}. Use --workers {most}, or lower rollout.cpus "
             f"(now {config.rollout.cpus:g}) or labeling.cpus if the workers mostly wait."
+        )
+    need = _others_gpus(config, problem) + config.train.workers * (config.train.gpus or 0)
+    if need > have.get("GPU", 0) + _ROUNDING and not config.ray_address:
+        raise InputError(
+            f"Too few GPUs: train.gpus, labeling.gpus and rollout.gpus come to {need:g} over all workers, and Ray "
+            f"has {have.get('GPU', 0):g}. Workers can share one by asking for a fraction."
         )
     try:
         _pickled(problem)
@@ -131,85 +85,148 @@ def require_room(config: RunConfig, problem: Problem) -> None:
         ) from error
 
 
-class RayPool:
-    def __init__(self, rollouts: list[_Actor], experts: list[_Actor], trainer: _Actor) -> None:
-        self._rollouts, self._trainer = rollouts, trainer
-        self._serving: list[_Call] = []
-        actors = [*rollouts, *experts, trainer]
-        pings = [actor.handle.ping.remote() for actor in actors]
-        made = [actor.start(None) for actor in actors]
-        if ray.wait(pings, num_returns=len(pings), timeout=_PLACEMENT_SECONDS)[1]:
-            raise InputError(f"Ray had no free CPUs for the workers within {_PLACEMENT_SECONDS} seconds.")
-        self._gather(made)
-        self._serving = [expert.start("serve") for expert in experts]
+@contextmanager
+def ray_workers(assignment: Assignment, files: Sequence[Path], overseer: Overseer) -> Iterator[None]:
+    """Keep the run's actors going in the Ray that this process is connected to. `files` go to the other nodes."""
+    keeper, done = _Keeper(assignment, files, overseer), threading.Event()
 
-    def collect(self, orders: Sequence[CollectOrder]) -> bool:
-        calls = [actor.start("collect", order) for actor, order in zip(self._rollouts, orders, strict=True)]
-        return any(done and order.labels for done, order in zip(self._gather(calls), orders, strict=True))
+    def keep() -> None:
+        try:
+            while not done.is_set():
+                keeper.look()
+        except Exception as error:
+            overseer.fail(UnavailableError(f"Ray failed: {error}") if isinstance(error, RayError) else error)
 
-    def check_labelers(self) -> None:
-        for index, call in enumerate(self._serving):
-            if ray.wait([call.reference], timeout=0)[0]:
-                try:
-                    call.result()
-                except WorkerLostError:
-                    self._serving[index] = call.actor.start("serve")
-                    raise
+    thread = threading.Thread(target=keep, name="rondel-ray", daemon=True)
+    thread.start()
+    try:
+        yield
+        done.set()
+        overseer.release()
+        keeper.await_closing()
+    finally:
+        done.set()
+        thread.join(_CLOSE_SECONDS)
+        keeper.close()
 
-    def train(self, order: TrainOrder) -> None:
-        self._gather([self._trainer.start("train", order)])
 
-    def play(self, contestant: Contestant, seeds: Sequence[int]) -> list[float]:
-        actors = self._rollouts[: len(seeds)]
-        shares = self._gather(
-            [actor.start("play", contestant, seeds[i :: len(actors)]) for i, actor in enumerate(actors)]
-        )
-        return [shares[i % len(actors)][i // len(actors)] for i in range(len(seeds))]
+class _Keeper:
+    def __init__(self, assignment: Assignment, files: Sequence[Path], overseer: Overseer) -> None:
+        config, problem = assignment.config, assignment.problem
+        self._config, self._overseer, self._sent = config, overseer, _pickled(assignment)
+        self._luggage = Luggage.pack(ray.get_runtime_context().get_node_id(), files)
+        self._shared, self._host = ray.put(self._luggage), ray.remote(Host)
+        self._nodes: set[str] = set()
+        experts, rollouts = range(problem.expert_workers(config)), range(config.own_rollout_workers)
+        self._posts = [
+            _Post(Job.TRAINER, 0, config.train.cpus, _trainers_gpus(config, problem)),
+            *(_Post(Job.EXPERT, slot, config.labeling.cpus, config.labeling.gpus) for slot in experts),
+            *(_Post(Job.ROLLOUT, slot, config.rollout.cpus, config.rollout.gpus) for slot in rollouts),
+        ]
 
-    def close_environments(self) -> None:
-        closing = [actor.start("close").reference for actor in self._rollouts]
+    def look(self) -> None:
+        self._fill()
+        silent = {(one.job, 0 if one.job == Job.TRAINER else one.slot) for one in self._overseer.drop_silent()}
+        for post in self._posts:
+            if (post.job, post.slot) in silent:
+                self._end(post)
+        watched = {post.placing or post.serving: post for post in self._posts if post.actor}
+        if not watched:
+            return
+        if ray.wait(list(watched), timeout=_POLL_SECONDS)[0]:
+            for reference in ray.wait(list(watched), num_returns=len(watched), timeout=0)[0]:
+                self._hear(watched[reference], reference)
+
+    def await_closing(self) -> None:
+        """Give rollout workers time to close their environments."""
+        closing = [post.serving for post in self._posts if post.job == Job.ROLLOUT and post.node]
         ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_SECONDS)
 
-    def _gather(self, calls: list[_Call]) -> list[Any]:
-        """Each call's result. The first failure is raised at once, an expert's too: a rollout may be waiting on it."""
-        results, pending = {}, {call.reference: call for call in calls}
-        while pending:
-            (ready,), _ = ray.wait([*pending, *(call.reference for call in self._serving)])
-            if ready in pending:
-                results[ready] = pending.pop(ready).result()
-            else:
-                self.check_labelers()
-        return [results[call.reference] for call in calls]
+    def close(self) -> None:
+        for post in self._posts:
+            self._end(post)
+        discard = ray.remote(Luggage.discard).options(num_cpus=0, max_retries=0)
+        others = [NodeAffinitySchedulingStrategy(node, soft=False) for node in self._nodes - {self._luggage.node}]
+        tidying = [discard.options(scheduling_strategy=node).remote(self._shared) for node in others]
+        ray.wait(tidying, num_returns=len(tidying), timeout=_CLOSE_SECONDS)
 
+    def _fill(self) -> None:
+        """On a cluster that is too small, the trainer, one expert worker and one rollout worker come first."""
+        placed = {post.job for post in self._posts if post.node}
+        first = [post for post in self._posts if post.slot == 0 and post.job not in placed]
+        crowded = bool(self._config.ray_address and first)
+        for post in self._posts:
+            if not post.actor and (post in first or not crowded):
+                self._start(post)
+        if crowded and (late := [post for post in first if time.monotonic() - post.since > _CROWDED_SECONDS]):
+            self._make_room(late[0])
 
-@contextmanager
-def ray_pool(assignment: Assignment) -> Iterator[RayPool]:
-    """Start the run's actors in the Ray that this process is connected to."""
-    config, actors = assignment.config, []
-    host = ray.remote(_Host)
-    # The service listens on loopback, so its workers must be on this machine.
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    def _make_room(self, post: _Post) -> None:
+        post.since = time.monotonic()
+        if ray.available_resources().get("CPU", 0) + _ROUNDING >= post.cpus:
+            return
+        for waiting in (other for other in self._posts if other.slot and not other.node):
+            self._end(waiting)
+        for job in (Job.ROLLOUT, Job.EXPERT):
+            if spare := [other for other in self._posts if other.job == job and other.node][1:]:
+                self._end(spare[-1], f"{job.holder(spare[-1].slot)} made room for {post.job.holder(post.slot)}.")
+                return
 
-    def start(name: str, kind: str, cpus: float, *arguments: Any) -> _Actor:
-        options = host.options(num_cpus=cpus, max_restarts=-1, scheduling_strategy=here)
-        sent = _pickled((assignment, *arguments))
-        actors.append(_Actor(name, options.remote(kind, sent, str(Path.home()), sys.path, math.ceil(cpus))))
-        return actors[-1]
+    def _start(self, post: _Post) -> None:
+        # The service of a run that is on no cluster listens on loopback, so its workers must be on this machine.
+        where = "SPREAD" if self._config.ray_address else NodeAffinitySchedulingStrategy(self._luggage.node, soft=False)
+        # Ray Train reserves what the members of a team need.
+        own = post.job != Job.TRAINER or self._config.train.workers == 1
+        options = self._host.options(num_cpus=post.cpus * own, num_gpus=post.gpus * own, scheduling_strategy=where)
+        post.actor, post.since = options.remote(), time.monotonic()
+        post.placing = post.actor.place.remote()
+        # Process lists show this name.
+        serve = post.actor.serve.options(name=f"rondel-{post.job}-{post.slot}")
+        post.serving = serve.remote(post.job, post.slot, self._shared, self._sent, post.cpus, post.gpus)
 
-    try:
-        trainer = start("the trainer", "rondel_workers.trainer:TrainerWorker", config.train.cpus)
-        rollouts = [
-            start(f"rollout worker {index}", "rondel_workers.rollout:RolloutWorker", config.rollout.cpus, index)
-            for index in range(config.workers)
-        ]
-        experts = [
-            start(f"expert worker {index}", "rondel_workers.labeler:ExpertWorker", config.labeling.cpus)
-            for index in range(assignment.problem.expert_workers(config))
-        ]
-        pool = RayPool(rollouts, experts, trainer)
-        yield pool
-        pool.close_environments()
-    finally:
-        for actor in actors:
+    def _hear(self, post: _Post, reference: Any) -> None:
+        try:
+            told = ray.get(reference)
+        except RayTaskError as error:
+            told = error.cause
+        except RayError:
+            told = WorkerLostError(
+                f"The process of {post.job.holder(post.slot)} died. It may have crashed, hung, run out of memory or "
+                "lost its node. --workers 0 runs the same code in one process, where the cause will show."
+            )
+        if isinstance(told, str):
+            post.placing, post.node = None, told
+            self._nodes.add(told)
+        elif isinstance(told, WorkerLostError | UnavailableError):
+            self._end(post, str(told))
+        else:
+            # It has been released, or has met a fault that a new actor would meet again.
+            self._posts.remove(post)
+            ray.kill(post.actor)
+            if told is not None:
+                self._overseer.fail(told)
+
+    def _end(self, post: _Post, cause: str | None = None) -> None:
+        if post.actor:
             with suppress(RayError):
-                ray.kill(actor.handle)
+                ray.kill(post.actor)
+        post.actor = post.placing = post.serving = post.node = None
+        if cause:
+            self._overseer.lose(post.job, None if post.job == Job.TRAINER else post.slot, cause)
+
+
+def _others_gpus(config: RunConfig, problem: Problem) -> float:
+    return problem.expert_workers(config) * config.labeling.gpus + config.own_rollout_workers * config.rollout.gpus
+
+
+def _trainers_gpus(config: RunConfig, problem: Problem) -> float:
+    if config.train.gpus is not None:
+        return config.train.gpus
+    spare = (ray.available_resources().get("GPU", 0) - _others_gpus(config, problem)) / config.train.workers
+    # NCCL cannot put two members of a team on one GPU.
+    return 1 if spare >= 1 else max(round(spare, 3), 0) * (config.train.workers == 1)
+
+
+def _pickled(value: object) -> bytes:
+    """Unlike plain pickle, this takes lambdas and closures. It only ever goes to this run's own workers."""
+    return bytes(ray.cloudpickle.dumps(value))  # type: ignore[no-untyped-call]

@@ -6,56 +6,80 @@ from functools import partial
 import numpy as np
 
 from rondel_core import seeds
-from rondel_core.columns import Columns
+from rondel_core.columns import Array, Columns
 from rondel_core.driving import Mixing
+from rondel_core.experts.base import Expert
 from rondel_core.fleet import Act, play, random_actor
 from rondel_core.foresight import Foresight
+from rondel_core.orders import CollectOrder, Contestant, Order, Outcome, PlayOrder
 from rondel_core.policies import checkpoint
 from rondel_core.policies.base import Policy
 from rondel_core.policies.pilot import Pilot
-from rondel_core.records import NO_POLICY, CollectOrder, Contestant
+from rondel_core.records import NO_POLICY
 from rondel_core.samples import Layout
 from rondel_core.selection import Selector, remembered
-from rondel_proto.client import Client
 from rondel_workers.assignment import Assignment
+from rondel_workers.attendance import Attendance
 from rondel_workers.collection import Collection
 from rondel_workers.episodes import Episodes
 from rondel_workers.filming import Film
 from rondel_workers.live import LiveCollection
+from rondel_workers.remote_expert import RemoteExpert
+
+
+class _HurriedError(Exception):
+    """Ends episodes whose returns are no longer wanted."""
 
 
 class RolloutWorker:
-    def __init__(self, assignment: Assignment, index: int) -> None:
-        self._run_id, self._config, self._index = assignment.run_id, assignment.config, index
+    def __init__(self, assignment: Assignment, slot: int = 0, attendance: Attendance | None = None) -> None:
+        self._run_id, self._config, self._attendance = assignment.run_id, assignment.config, attendance
         self._problem = problem = assignment.problem
-        self._client = Client(assignment.endpoint)
-        self._expert = problem.load_expert() if problem.expert else None
-        self._episodes = Episodes(assignment, index)
+        self._client, self._consulting = assignment.client(slot), assignment.client()
+        self._expert: Expert | None = None
+        if problem.has_expert:
+            self._expert = problem.load_expert()
+        elif problem.expert:
+            self._expert = RemoteExpert.at(self._consulting, self._run_id, problem.spaces, self._note_waiting)
+        self._episodes = Episodes(assignment)
         self._film = None if self._config.mode == "scripted" else Film(assignment, self._episodes.fleet)
-        self._arena = problem.fleet(self._config.evaluation.envs)
+        spare = (
+            assignment.most_envs - self._episodes.fleet.size if assignment.most_envs else self._config.evaluation.envs
+        )
+        self._arena = problem.fleet(min(spare, self._config.evaluation.envs)) if spare else self._episodes.fleet
         self._copies = problem.fleet(self._episodes.fleet.size)
         self._policy: tuple[int, Policy] | None = None
         self._selector: tuple[int, Selector] | None = None
         self._labeled: tuple[tuple[int, ...], int, Columns | None] = ((), 0, None)
 
-    def collect(self, order: CollectOrder, after_block: Callable[[], None] = lambda: None) -> bool:
-        """Carry out the order, or as much of it as the service wants. False if nothing new could be found."""
-        self._episodes.follow(order.attempt)
-        rng = seeds.generator(self._config.seed, "drive", order.attempt, order.number, self._index)
+    def carry_out(self, order: Order) -> Outcome:
+        if isinstance(order, CollectOrder):
+            return self.collect(order)
+        assert isinstance(order, PlayOrder)
+        try:
+            return Outcome(returns=tuple(self.play(order.contestant, order.seeds)))
+        except _HurriedError:
+            return Outcome()
+
+    def collect(self, order: CollectOrder, after_block: Callable[[], None] = lambda: None) -> Outcome:
+        """Carry out the order, or as much of it as the service wants."""
+        self._episodes.follow(order)
+        rng = seeds.generator(self._config.seed, "drive", order.attempt, order.number, order.worker)
         if self._config.is_live(order.round):
             for block in self._live(order, rng).blocks():
                 self._client.submit_steps(self._run_id, block)
-            return True
+            return Outcome()
         collection = self._collection(order, rng)
         for block in collection.blocks():
             proceed = self._client.submit_steps(self._run_id, block)
             after_block()
             if not proceed:
-                return True
-        return not collection.lacking
+                break
+        return Outcome(order.labels - collection.lacking, collection.exhausted)
 
     def play(self, contestant: Contestant, episode_seeds: Sequence[int]) -> list[float]:
-        """Whole episodes in environments of their own, so that those being collected carry on."""
+        """Whole episodes in environments of their own, if there can be any, so that those being collected carry on."""
+        self._episodes.lent |= self._arena is self._episodes.fleet
         if contestant == "expert":
             assert self._expert
             act: Act = self._expert.driver(self._arena)
@@ -63,12 +87,25 @@ class RolloutWorker:
             act = random_actor(self._problem.spaces, self._arena.size, episode_seeds[0])
         else:
             act = Pilot(self._policy_of(contestant), self._arena.size).act
-        return play(self._arena, act, episode_seeds)
+
+        def act_unless_hurried(observations: Columns, steps: Array, slots: Array) -> Array:
+            if self._hurried():
+                raise _HurriedError
+            return act(observations, steps, slots)
+
+        return play(self._arena, act_unless_hurried, episode_seeds)
 
     def close(self) -> None:
-        for part in (self._episodes.fleet, self._arena, self._copies, self._film, self._client):
+        for part in (self._episodes.fleet, self._arena, self._copies, self._film, self._client, self._consulting):
             if part:
                 part.close()
+
+    def _hurried(self) -> bool:
+        return self._attendance is not None and self._attendance.hurried()
+
+    def _note_waiting(self, waiting: bool) -> None:
+        if self._attendance:
+            self._attendance.unattended = waiting
 
     def _collection(self, order: CollectOrder, rng: np.random.Generator) -> Collection:
         expert, foresight = None if self._film else self._expert, None
@@ -80,10 +117,12 @@ class RolloutWorker:
             episodes=self._episodes,
             rule=Mixing(self._problem.spaces, order.beta, self._config.noise, rng),
             learner=self._learner(order),
-            selector=self._selector_for(order, rng) if order.labels else None,
+            selector=self._selector_for(order, rng),
             expert=expert,
             foresight=foresight,
             film=self._film,
+            labels_live=expert is not None and self._problem.labels_live,
+            hurried=self._hurried,
         )
 
     def _live(self, order: CollectOrder, rng: np.random.Generator) -> LiveCollection:
@@ -93,11 +132,12 @@ class RolloutWorker:
             config=self._config,
             episodes=self._episodes,
             film=self._film,
-            first_station=self._index * self._episodes.fleet.size,
+            first_station=order.worker * self._config.envs_per_worker,
             learner=self._learner(order),
             gate=self._selector_for(order, rng) if self._config.mode == "gate" else None,
             fps=self._problem.fps,
             exchange=partial(self._client.offer_frames, self._run_id),
+            hurried=self._hurried,
         )
 
     def _selector_for(self, order: CollectOrder, rng: np.random.Generator) -> Selector | None:

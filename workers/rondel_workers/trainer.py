@@ -4,20 +4,27 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+
+import torch
 
 from rondel_core import seeds
+from rondel_core.orders import Order, Outcome, TrainOrder
 from rondel_core.policies import checkpoint
 from rondel_core.policies.kinds import create
-from rondel_core.records import Checkpoint, TrainOrder
+from rondel_core.records import Checkpoint
 from rondel_core.samples import Layout
 from rondel_core.training.aggregate import Aggregate
-from rondel_core.training.fit import fit, recipe_for
+from rondel_core.training.fit import Team, fit, recipe_for
 from rondel_core.training.novelty import Novelty, thinned
-from rondel_proto.client import Client
 from rondel_workers.assignment import Assignment
 
 _REPORT_SECONDS = 0.5
 _MAX_ROUNDS_MADE_UP = 10
+
+
+def alone(gpus: float | None) -> Team:
+    return Team("cuda" if gpus != 0 and torch.cuda.is_available() else "cpu")
 
 
 class TrainerWorker:
@@ -25,15 +32,22 @@ class TrainerWorker:
 
     _novelty: Novelty | None
 
-    def __init__(self, assignment: Assignment) -> None:
+    def __init__(self, assignment: Assignment, team: Team) -> None:
         self._run_id, self._config = assignment.run_id, assignment.config
-        self._spaces = assignment.problem.spaces
-        self._client = Client(assignment.endpoint)
-        self._scratch = assignment.scratch
+        self._spaces, self._team = assignment.problem.spaces, team
+        self._client = assignment.client()
+        # Another node does not have the run's folder.
+        self._scratch = assignment.scratch if assignment.scratch and Path(assignment.scratch).is_dir() else None
         self._begin(retractions=())
 
+    def carry_out(self, order: Order) -> Outcome:
+        assert isinstance(order, TrainOrder)
+        self.train(order)
+        return Outcome()
+
     def train(self, order: TrainOrder) -> None:
-        if order.retractions != self._retractions:
+        # A round whose reading broke off would otherwise be there twice.
+        if order.retractions != self._retractions or len(self._aggregate) != self._round_starts[-1]:
             self._aggregate.close()
             self._begin(order.retractions)
         for unread in range(len(self._round_starts) - 1, order.round + 1):
@@ -52,7 +66,9 @@ class TrainerWorker:
         if order.from_scratch:
             recipe = replace(recipe, steps=recipe.steps * min(order.round + 1, _MAX_ROUNDS_MADE_UP))
         rng = seeds.generator(self._config.seed, "train", order.round)
-        loss = fit(policy, self._aggregate, end, recipe, rng, self._reporter())
+        loss = fit(policy, self._aggregate, end, recipe, rng, self._reporter(), self._team)
+        if self._team.rank:
+            return
 
         novel = self._novel_fraction(range(start, end)) if 0 < start < end else 0.0
         self._client.put_checkpoint(self._run_id, Checkpoint(order.round, checkpoint.dumps(policy), loss, novel))
@@ -78,7 +94,7 @@ class TrainerWorker:
 
         def report(progress: float) -> None:
             nonlocal last
-            if time.monotonic() - last > _REPORT_SECONDS:
+            if not self._team.rank and time.monotonic() - last > _REPORT_SECONDS:
                 self._client.report_progress(self._run_id, progress)
                 last = time.monotonic()
 

@@ -10,6 +10,7 @@ from rondel_core.columns import Array, Columns
 from rondel_core.errors import UserCodeError, describe
 from rondel_core.fleet import Act, Fleet, Seat
 from rondel_core.spaces import OBSERVATIONS, BadActionError, Spaces, empty, shape_of
+from rondel_core.watchdog import watched
 
 Decide: TypeAlias = Callable[[Columns, Array, Sequence[Seat]], Any]
 """One kind of expert's mathematics: from observations, which it may modify, their steps and seats to actions.
@@ -54,11 +55,12 @@ class Expert:
         copies = {name: observations[name].copy() for name in self.spaces.leaves}
         rows: list[Any] | None = None
         try:
-            answer = self.decide(copies, step, seats)
-            if isinstance(answer, Iterator):
-                rows = []
-                for action in answer:
-                    rows.append(_snapshot(action))
+            with watched:
+                answer = self.decide(copies, step, seats)
+                if isinstance(answer, Iterator):
+                    rows = []
+                    for action in answer:
+                        rows.append(_snapshot(action))
             actions = _snapshot(answer) if rows is None else rows
         except (Exception, SystemExit) as error:
             row = None if rows is None else min(len(rows), count - 1)

@@ -13,8 +13,13 @@ from rondel_core.experts.functions import from_callable
 from rondel_core.spaces import Spaces
 
 
-def load_expert(source: str | Callable[..., Any], spaces: Spaces, max_episode_steps: int | None) -> Expert:
-    """The expert that `source` is or names, for an environment with these spaces and this time limit."""
+def load_expert(
+    source: str | Callable[..., Any], spaces: Spaces, max_episode_steps: int | None, gpu: bool = False
+) -> Expert:
+    """The expert that `source` is or names, for an environment with these spaces and this time limit.
+
+    With `gpu`, a model is put on one. A function chooses its own device.
+    """
     if not isinstance(source, str):
         return from_callable(_name_of(source), source, spaces)
     path = Path(references.absolute(source))
@@ -25,11 +30,11 @@ def load_expert(source: str | Callable[..., Any], spaces: Spaces, max_episode_st
             raise missing_extra("sb3", f"The expert {path.name}")
         from rondel_core.experts.sb3 import from_checkpoint
 
-        return Expert(path.name, spaces, from_checkpoint(path, spaces, max_episode_steps))
+        return Expert(path.name, spaces, from_checkpoint(path, spaces, max_episode_steps, gpu))
     if suffix == ".onnx":
         from rondel_core.experts.onnx import from_model
 
-        return Expert(path.name, spaces, from_model(references.existing_file(source, "expert"), spaces))
+        return Expert(path.name, spaces, from_model(references.existing_file(source, "expert"), spaces, gpu))
     if ":" in path.name:
         return from_callable(path.name, references.resolve(source, "expert"), spaces)
     hint = f" Add the function's name, as in {source}:expert." if source.lower().endswith(".py") else ""
@@ -37,6 +42,16 @@ def load_expert(source: str | Callable[..., Any], spaces: Spaces, max_episode_st
         f"The expert '{source}' has none of the known forms: file.py:name, module:name, "
         f"a Stable-Baselines3 .zip or an .onnx file.{hint}"
     )
+
+
+def files_of(path: Path) -> list[Path]:
+    """A model's file, and those beside it that loading it reads."""
+    if path.suffix.lower() == ".zip":
+        from rondel_core.experts.zoo import companions
+
+        return [path, *companions(path)]
+    # ONNX keeps large weights in files named after the model.
+    return [other for other in path.parent.iterdir() if other.name.startswith(path.name)]
 
 
 def _name_of(function: Any) -> str:

@@ -28,12 +28,12 @@ class _Input:
     shape: tuple[int, ...]
 
 
-def from_model(path: Path, spaces: Spaces) -> Decide:
+def from_model(path: Path, spaces: Spaces, gpu: bool = False) -> Decide:
     """The model's output named `action` or `actions`, or else its first.
 
     For a Discrete space the output may be a score for each action, and then the best is taken.
     """
-    session = _open(path)
+    session = _open(path, gpu)
     inputs = [_input(path, declared, session, spaces) for declared in session.get_inputs()]
     names = [output.name for output in session.get_outputs()]
     output = next((name for name in names if name.lower() in ("action", "actions")), names[0])
@@ -75,7 +75,7 @@ def from_model(path: Path, spaces: Spaces) -> Decide:
     return together
 
 
-def _open(path: Path) -> Any:
+def _open(path: Path, gpu: bool) -> Any:
     # Official builds report to Microsoft unless this is set before they start.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
@@ -88,8 +88,11 @@ def _open(path: Path) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.inter_op.allow_spinning", "0")
     options.log_severity_level = 4  # Errors are raised too, and reported from there.
+    # CUDA's is only in the package onnxruntime-gpu.
+    wanted = ["CUDAExecutionProvider"] * gpu + ["CPUExecutionProvider"]
+    providers = [name for name in wanted if name in onnxruntime.get_available_providers()]
     try:
-        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(str(path), options, providers=providers)
     except Exception as error:
         raise InputError(f"{path} is not an ONNX model that onnxruntime can load: {error}") from error
 

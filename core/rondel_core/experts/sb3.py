@@ -50,15 +50,16 @@ class _Input:
         return torch.from_numpy(values)
 
 
-def from_checkpoint(path: Path, spaces: Spaces, max_episode_steps: int | None) -> Decide:
-    """The checkpoint's deterministic actions, on the CPU."""
+def from_checkpoint(path: Path, spaces: Spaces, max_episode_steps: int | None, gpu: bool = False) -> Decide:
+    """The checkpoint's deterministic actions."""
     config = zoo.find_config(path, max_episode_steps)
     policy, data = _read(path)
     _check_actions(path, policy.action_space, spaces.action)
     inputs = _inputs(path, policy, spaces, config, _statistics(path, policy, data, config))
+    policy.to(device := "cuda" if gpu and torch.cuda.is_available() else "cpu")
 
     def decide(observations: Columns, step: Array, seats: object) -> Array:
-        tensors: Any = {key: part.tensor(observations, step) for key, part in inputs.items()}
+        tensors: Any = {key: part.tensor(observations, step).to(device) for key, part in inputs.items()}
         with torch.inference_mode():
             actions = _likeliest(policy, tensors.get(None, tensors))
         actions = actions.reshape(len(step), *shape_of(spaces.action))
@@ -75,15 +76,15 @@ def _likeliest(policy: BasePolicy, observations: Any) -> Array:
     if type(policy) is SACPolicy:
         actor = policy.actor
         features = actor.extract_features(observations, actor.features_extractor)
-        return np.asarray(actor.mu(actor.latent_pi(features)).tanh().numpy())
+        return np.asarray(actor.mu(actor.latent_pi(features)).tanh().numpy(force=True))
     simple = isinstance(policy.action_space, Box | Discrete) and not policy.squash_output
     if type(policy) is ActorCriticPolicy and simple:
         features = BasePolicy.extract_features(policy, observations, policy.pi_features_extractor)
-        outputs: Array = policy.action_net(policy.mlp_extractor.forward_actor(features)).numpy()
+        outputs: Array = policy.action_net(policy.mlp_extractor.forward_actor(features)).numpy(force=True)
         return outputs if isinstance(policy.action_space, Box) else best(outputs)
     if type(policy) is DQNPolicy:
-        return best(policy.q_net(observations).numpy())
-    return policy._predict(observations, deterministic=True).numpy()
+        return best(policy.q_net(observations).numpy(force=True))
+    return policy._predict(observations, deterministic=True).numpy(force=True)
 
 
 def _read(path: Path) -> tuple[BasePolicy, dict[str, Any]]:

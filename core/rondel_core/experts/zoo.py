@@ -1,6 +1,7 @@
 """The files around a Stable-Baselines3 checkpoint: RL Zoo's config.yml and VecNormalize statistics."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -125,6 +126,14 @@ def find_statistics(checkpoint: Path, *, by_name_only: bool) -> Path | None:
             f"named after it: {checkpoint.stem}_vecnormalize.pkl."
         )
     return found[0] if found else None
+
+
+def companions(checkpoint: Path) -> list[Path]:
+    found = [folder / "config.yml" for folder in (own_folder(checkpoint), checkpoint.parent)]
+    # Files that are ambiguous have not been needed, or loading the checkpoint would have failed.
+    with suppress(InputError):
+        found += filter(None, [find_statistics(checkpoint, by_name_only=False)])
+    return [path for path in found if path.is_file()]
 
 
 def read_statistics(path: Path) -> dict[str | None, Statistics]:

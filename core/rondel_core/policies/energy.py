@@ -76,9 +76,11 @@ class EnergyPolicy(ContinuousPolicy):
         misses = (((wells - targets[:, None]).square() * weights[:, None]).sum(2) + _FINEST**2 / 4).sqrt()
         least, nearest = misses.min(1, keepdim=True)
         with torch.no_grad():
-            deviations = _FINEST * (_COARSEST / _FINEST) ** torch.rand(rows, _NEAR, 1)
-            near = (targets[:, None] + deviations * torch.randn(rows, _NEAR, self.size)).clamp(self.low, self.high)
-            anywhere = torch.lerp(self.low, self.high, torch.rand(rows, _FAR, self.size))
+            device = targets.device
+            deviations = _FINEST * (_COARSEST / _FINEST) ** torch.rand(rows, _NEAR, 1, device=device)
+            near = targets[:, None] + deviations * torch.randn(rows, _NEAR, self.size, device=device)
+            near = near.clamp(self.low, self.high)
+            anywhere = torch.lerp(self.low, self.high, torch.rand(rows, _FAR, self.size, device=device))
             others = targets[torch.randint(rows, (rows, _FAR))]
             chunks = torch.cat([targets[:, None], near, anywhere, others, wells], 1)
             # Where the expert gave no action, the label and its negatives must not differ.

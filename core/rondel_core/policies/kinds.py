@@ -49,6 +49,9 @@ def fitting(spaces: Spaces) -> list[str]:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch for the block, and leave the caller's random state alone."""
-    with torch.random.fork_rng(devices=[]):
+    in_use = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(in_use):
         torch.default_generator.manual_seed(seed)
+        if in_use:
+            torch.cuda.manual_seed(seed)
         yield

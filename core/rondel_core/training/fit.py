@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,13 +13,14 @@ from rondel_core.columns import Columns
 from rondel_core.config import PolicyConfig, TrainConfig
 from rondel_core.errors import InputError, blaming
 from rondel_core.fleet import random_actor
-from rondel_core.policies.base import Policy, Recipe, tensor, tensors
+from rondel_core.policies.base import Policy, Recipe, tensors
 from rondel_core.policies.encoders import Tensors
 from rondel_core.policies.kinds import create, seeded
 from rondel_core.policies.pilot import Pilot
 from rondel_core.samples import Layout
 from rondel_core.spaces import Spaces
 from rondel_core.training.aggregate import Aggregate
+from rondel_core.watchdog import watched
 
 Batch: TypeAlias = tuple[Tensors, torch.Tensor, torch.Tensor]
 """The arguments of `Policy.loss`."""
@@ -40,6 +41,27 @@ _ADAMW: dict[str, Any] = {
 }
 
 
+@dataclass(frozen=True)
+class Team:
+    """A trainer's place among those that share each batch. All of them hold every sample and the same weights."""
+
+    device: str = "cpu"
+    rank: int = 0
+    size: int = 1
+    add_up: Callable[[torch.Tensor], object] = lambda _: None
+    """Replaces a tensor's values with their sums over the team."""
+
+    def mean(self, share: float, loss: float, gradients: list[torch.Tensor]) -> tuple[float, list[torch.Tensor]]:
+        if self.size == 1:
+            return loss, gradients
+        self.add_up(flat := share * torch.cat([gradients[0].new_tensor([loss]), *(g.flatten() for g in gradients)]))
+        total, *parts = flat.split([1, *(gradient.numel() for gradient in gradients)])
+        return total.item(), [part.view_as(gradient) for part, gradient in zip(parts, gradients, strict=True)]
+
+
+ALONE = Team()
+
+
 def recipe_for(policy: Policy, config: TrainConfig, new_labels: int) -> Recipe:
     usual = replace(policy.recipe, **_WITH_IMAGES) if policy.encoder.sees_images else policy.recipe
     return replace(
@@ -57,24 +79,29 @@ def fit(
     recipe: Recipe,
     rng: np.random.Generator,
     report: Callable[[float], None],
+    team: Team = ALONE,
 ) -> float:
     """Train `policy` in place on batches drawn evenly from the first `total` samples. Returns the loss at the end."""
     policy.train()
     layout = Layout.of(policy.spaces, policy.config)
     # Large images go through in pieces, or one batch would take many times the memory budget.
-    pieces = math.ceil(recipe.batch_size / layout.rows_within(_PIECE_BYTES, recipe.batch_size))
+    batch_size = max(recipe.batch_size, team.size)
+    own = len(range(team.rank, batch_size, team.size))
+    pieces = math.ceil(own / layout.rows_within(_PIECE_BYTES, own))
     # Anew in every round, since the learner reaches states whose scale round 0 never showed.
     sample = min(total, layout.rows_within(_CALIBRATION_BYTES, _CALIBRATION_ROWS))
     policy.calibrate(*_batch(policy, aggregate.take(rng.choice(total, sample, replace=False))))
-    weights = _weights(policy)
+    weights = _weights(policy.to(team.device))
     means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
-    counts = [torch.zeros(()) for _ in weights]
+    counts = [torch.zeros((), device=team.device) for _ in weights]
     terms: dict[str, Any] = _ADAMW | {"weight_decay": recipe.weight_decay}
     losses = []
-    with seeded(int(rng.spawn(1)[0].integers(2**63))):
+    with seeded(int(rng.spawn(1)[0].integers(2**63)) ^ team.rank):
         for step in range(recipe.steps):
-            rows = np.array_split(rng.integers(total, size=recipe.batch_size), pieces)
-            loss, gradients = _gradients(policy, weights, (_batch(policy, aggregate.take(some)) for some in rows))
+            rows = np.array_split(rng.integers(total, size=batch_size)[team.rank :: team.size], pieces)
+            with watched:
+                batches = (_batch(policy, aggregate.take(some), team.device) for some in rows)
+                loss, gradients = team.mean(own / batch_size, *_gradients(policy, weights, batches))
             rate = recipe.learning_rate * min((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / recipe.steps)
             with torch.no_grad():
                 excess = None
@@ -84,6 +111,7 @@ def fit(
                 adamw(weights, gradients, means, squares, [], counts, lr=rate, grad_scale=excess, **terms)
             losses.append(loss)
             report(step / recipe.steps)
+    policy.cpu()
     result = float(np.mean(losses[-math.ceil(recipe.steps / 10) :]))
     if not math.isfinite(result):
         raise InputError(f"Training diverged: the loss is {result}. Lower train.learning_rate.")
@@ -124,6 +152,7 @@ def _gradients(
     return sum(losses) / len(losses), means
 
 
-def _batch(policy: Policy, samples: Columns) -> Batch:
+def _batch(policy: Policy, samples: Columns, device: str = "cpu") -> Batch:
     """From columns as `Span.samples` gives them."""
-    return tensors(policy.spaces.observations_in(samples)), tensor(samples["actions"]), tensor(samples["valid"])
+    moved = {name: values.to(device) for name, values in tensors(samples).items()}
+    return {name: moved[name] for name in policy.spaces.leaves}, moved["actions"], moved["valid"]

@@ -11,7 +11,7 @@ A message may hold up to 64 MiB. Failures use these status codes:
   PERMISSION_DENIED   the token's role does not allow the call
   NOT_FOUND           no such run or checkpoint
   ABORTED             the present state rules the request out, such as a lease that was lost
-  RESOURCE_EXHAUSTED  the queue is full; send the same request again
+  RESOURCE_EXHAUSTED  the queue is full, or the token's rate is exceeded; send the same request again
   UNAVAILABLE         the service or its database is down; send the same request again
 Every write has a key, so sending it again never adds anything.
 """

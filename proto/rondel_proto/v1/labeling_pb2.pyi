@@ -36,7 +36,7 @@ class SubmitStepsRequest(_message.Message):
     run_id: _builtins.str
     round: _builtins.int
     attempt: _builtins.int
-    """Rises whenever the run is resumed or loses a worker. Blocks of an earlier attempt are ABORTED."""
+    """From the order. Blocks from before a resume, or from a worker whose order went to others, are ABORTED."""
     worker: _builtins.int
     """With the attempt, these two are the block's key."""
     sequence: _builtins.int
@@ -162,8 +162,8 @@ class OfferFramesRequest(_message.Message):
     run_id: _builtins.str
     round: _builtins.int
     attempt: _builtins.int
-    """With `order`, which rises within an attempt, this names the stretch of collection."""
     order: _builtins.int
+    """Rises with each stretch of collection."""
     beta: _builtins.float
     """1 if every step needs an action from the person, else 0."""
     labels: _builtins.int
@@ -261,6 +261,57 @@ class Answer(_message.Message):
 Global___Answer: _TypeAlias = Answer  # noqa: Y015
 
 @_typing.final
+class ConsultRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    QUERIES_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    @_builtins.property
+    def queries(self) -> _columns_pb2.Columns:
+        """The observations and `step`, in up to 1,024 rows."""
+
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        queries: _columns_pb2.Columns | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["queries", b"queries"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["queries", b"queries", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConsultRequest: _TypeAlias = ConsultRequest  # noqa: Y015
+
+@_typing.final
+class ConsultResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LABELER_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
+    labeler: _builtins.str
+    """Empty if nobody has answered. Ask again, at another replica if there is one."""
+    @_builtins.property
+    def answer(self) -> _columns_pb2.Columns:
+        """`actions`, and what the labeler gave as details."""
+
+    def __init__(
+        self,
+        *,
+        labeler: _builtins.str = ...,
+        answer: _columns_pb2.Columns | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "labeler", b"labeler"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConsultResponse: _TypeAlias = ConsultResponse  # noqa: Y015
+
+@_typing.final
 class ClaimRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -269,15 +320,18 @@ class ClaimRequest(_message.Message):
     LEASE_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     WAIT_SECONDS_FIELD_NUMBER: _builtins.int
+    QUEUED_ONLY_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     labeler: _builtins.str
     """A name to store with the labels, of up to 100 characters. A named token's own name replaces it."""
     lease: _builtins.str
     """A new random text of 16 to 64 characters. It is the lease's token and this request's key."""
     limit: _builtins.int
-    """The most queries to take."""
+    """The most queued queries to take. Live ones come whole: one for each environment of a worker."""
     wait_seconds: _builtins.float
     """How long to wait for a query, up to 30 seconds."""
+    queued_only: _builtins.bool
+    """Leaves the live queries to others. Environments stand still for those, so they need a quick labeler."""
     def __init__(
         self,
         *,
@@ -286,10 +340,11 @@ class ClaimRequest(_message.Message):
         lease: _builtins.str = ...,
         limit: _builtins.int = ...,
         wait_seconds: _builtins.float = ...,
+        queued_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labeler", b"labeler", "lease", b"lease", "limit", b"limit", "run_id", b"run_id", "wait_seconds", b"wait_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labeler", b"labeler", "lease", b"lease", "limit", b"limit", "queued_only", b"queued_only", "run_id", b"run_id", "wait_seconds", b"wait_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -301,21 +356,25 @@ class ClaimResponse(_message.Message):
 
     QUERIES_FIELD_NUMBER: _builtins.int
     LEASE_SECONDS_FIELD_NUMBER: _builtins.int
+    FINISHED_FIELD_NUMBER: _builtins.int
     lease_seconds: _builtins.float
     """How long the lease lasts unless it is renewed."""
+    finished: _builtins.bool
+    """The run has finished, so no more will come."""
     @_builtins.property
     def queries(self) -> _columns_pb2.Columns:
-        """The observations, `episode`, `step`, and the learner's `proposal`. Absent if nothing was waiting."""
+        """The observations and `step`; if queued, also `episode` and the learner's `proposal`. Absent if none was waiting."""
 
     def __init__(
         self,
         *,
         queries: _columns_pb2.Columns | None = ...,
         lease_seconds: _builtins.float = ...,
+        finished: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["queries", b"queries"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lease_seconds", b"lease_seconds", "queries", b"queries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finished", b"finished", "lease_seconds", b"lease_seconds", "queries", b"queries"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -398,7 +457,9 @@ class SubmitLabelsResponse(_message.Message):
 
     LABELS_FIELD_NUMBER: _builtins.int
     labels: _builtins.int
-    """How many labels are stored for this lease."""
+    """How many labels are stored for this lease. 0 for live queries: the worker stores those with its steps, unless
+    it is only measuring the expert.
+    """
     def __init__(
         self,
         *,

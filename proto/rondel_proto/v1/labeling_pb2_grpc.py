@@ -45,6 +45,11 @@ class LabelingStub:
                 request_serializer=rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesRequest.SerializeToString,
                 response_deserializer=rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesResponse.FromString,
                 _registered_method=True)
+        self.Consult = channel.unary_unary(
+                '/rondel.v1.Labeling/Consult',
+                request_serializer=rondel__proto_dot_v1_dot_labeling__pb2.ConsultRequest.SerializeToString,
+                response_deserializer=rondel__proto_dot_v1_dot_labeling__pb2.ConsultResponse.FromString,
+                _registered_method=True)
         self.Claim = channel.unary_unary(
                 '/rondel.v1.Labeling/Claim',
                 request_serializer=rondel__proto_dot_v1_dot_labeling__pb2.ClaimRequest.SerializeToString,
@@ -81,8 +86,15 @@ class LabelingServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Consult(self, request, context):
+        """For a worker with no expert: waits for a labeler at this replica to claim and answer one step's states.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Claim(self, request, context):
-        """Leases the oldest waiting queries. No query is under two live leases.
+        """Leases the oldest waiting queries, live ones first. No query is under two unexpired leases.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -114,6 +126,11 @@ def add_LabelingServicer_to_server(servicer, server):
                     servicer.OfferFrames,
                     request_deserializer=rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesRequest.FromString,
                     response_serializer=rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesResponse.SerializeToString,
+            ),
+            'Consult': grpc.unary_unary_rpc_method_handler(
+                    servicer.Consult,
+                    request_deserializer=rondel__proto_dot_v1_dot_labeling__pb2.ConsultRequest.FromString,
+                    response_serializer=rondel__proto_dot_v1_dot_labeling__pb2.ConsultResponse.SerializeToString,
             ),
             'Claim': grpc.unary_unary_rpc_method_handler(
                     servicer.Claim,
@@ -186,6 +203,33 @@ class Labeling:
             '/rondel.v1.Labeling/OfferFrames',
             rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesRequest.SerializeToString,
             rondel__proto_dot_v1_dot_labeling__pb2.OfferFramesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Consult(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rondel.v1.Labeling/Consult',
+            rondel__proto_dot_v1_dot_labeling__pb2.ConsultRequest.SerializeToString,
+            rondel__proto_dot_v1_dot_labeling__pb2.ConsultResponse.FromString,
             options,
             channel_credentials,
             insecure,

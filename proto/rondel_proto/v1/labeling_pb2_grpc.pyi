@@ -39,8 +39,10 @@ class LabelingStub:
     """
     OfferFrames: _grpc.UnaryUnaryMultiCallable[_labeling_pb2.OfferFramesRequest, _labeling_pb2.OfferFramesResponse]
     """Shows live environments to people, and returns their answers after waiting briefly for one."""
+    Consult: _grpc.UnaryUnaryMultiCallable[_labeling_pb2.ConsultRequest, _labeling_pb2.ConsultResponse]
+    """For a worker with no expert: waits for a labeler at this replica to claim and answer one step's states."""
     Claim: _grpc.UnaryUnaryMultiCallable[_labeling_pb2.ClaimRequest, _labeling_pb2.ClaimResponse]
-    """Leases the oldest waiting queries. No query is under two live leases."""
+    """Leases the oldest waiting queries, live ones first. No query is under two unexpired leases."""
     Renew: _grpc.UnaryUnaryMultiCallable[_labeling_pb2.RenewRequest, _labeling_pb2.RenewResponse]
     """Starts a lease's time anew. ABORTED if its queries have gone to another labeler."""
     SubmitLabels: _grpc.UnaryUnaryMultiCallable[_labeling_pb2.SubmitLabelsRequest, _labeling_pb2.SubmitLabelsResponse]
@@ -57,8 +59,10 @@ class LabelingAsyncStub(LabelingStub):
     """
     OfferFrames: _aio.UnaryUnaryMultiCallable[_labeling_pb2.OfferFramesRequest, _labeling_pb2.OfferFramesResponse]  # type: ignore[assignment]
     """Shows live environments to people, and returns their answers after waiting briefly for one."""
+    Consult: _aio.UnaryUnaryMultiCallable[_labeling_pb2.ConsultRequest, _labeling_pb2.ConsultResponse]  # type: ignore[assignment]
+    """For a worker with no expert: waits for a labeler at this replica to claim and answer one step's states."""
     Claim: _aio.UnaryUnaryMultiCallable[_labeling_pb2.ClaimRequest, _labeling_pb2.ClaimResponse]  # type: ignore[assignment]
-    """Leases the oldest waiting queries. No query is under two live leases."""
+    """Leases the oldest waiting queries, live ones first. No query is under two unexpired leases."""
     Renew: _aio.UnaryUnaryMultiCallable[_labeling_pb2.RenewRequest, _labeling_pb2.RenewResponse]  # type: ignore[assignment]
     """Starts a lease's time anew. ABORTED if its queries have gone to another labeler."""
     SubmitLabels: _aio.UnaryUnaryMultiCallable[_labeling_pb2.SubmitLabelsRequest, _labeling_pb2.SubmitLabelsResponse]  # type: ignore[assignment]
@@ -86,12 +90,20 @@ class LabelingServicer(metaclass=_abc_1.ABCMeta):
         """Shows live environments to people, and returns their answers after waiting briefly for one."""
 
     @_abc_1.abstractmethod
+    def Consult(
+        self,
+        request: _labeling_pb2.ConsultRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_labeling_pb2.ConsultResponse, _abc.Awaitable[_labeling_pb2.ConsultResponse]]:
+        """For a worker with no expert: waits for a labeler at this replica to claim and answer one step's states."""
+
+    @_abc_1.abstractmethod
     def Claim(
         self,
         request: _labeling_pb2.ClaimRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_labeling_pb2.ClaimResponse, _abc.Awaitable[_labeling_pb2.ClaimResponse]]:
-        """Leases the oldest waiting queries. No query is under two live leases."""
+        """Leases the oldest waiting queries, live ones first. No query is under two unexpired leases."""
 
     @_abc_1.abstractmethod
     def Renew(

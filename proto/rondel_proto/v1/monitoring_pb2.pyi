@@ -19,6 +19,139 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class DescribeRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    HORIZON_FIELD_NUMBER: _builtins.int
+    CLAIM_SIZE_FIELD_NUMBER: _builtins.int
+    horizon: _builtins.int
+    """The actions in a chunk. A longer plan is cut to this."""
+    claim_size: _builtins.int
+    """A claim's limit that leaves other labelers their part of a round."""
+    @_builtins.property
+    def environment(self) -> Global___Outline: ...
+    def __init__(
+        self,
+        *,
+        environment: Global___Outline | None = ...,
+        horizon: _builtins.int = ...,
+        claim_size: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim_size", b"claim_size", "environment", b"environment", "horizon", b"horizon"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeRunResponse: _TypeAlias = DescribeRunResponse  # noqa: Y015
+
+@_typing.final
+class Outline(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class FingerprintEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    SPACES_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    FPS_FIELD_NUMBER: _builtins.int
+    spaces: _builtins.str
+    """JSON with the `observation` and the `action` space. Each has a Gymnasium `type` and, if it is no Dict or
+    Tuple of `spaces`, a `dtype`, a `shape`, and `low` and `high` or `start` and `n`.
+    """
+    fps: _builtins.float
+    @_builtins.property
+    def fingerprint(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """What must stay the same throughout a run."""
+
+    def __init__(
+        self,
+        *,
+        spaces: _builtins.str = ...,
+        fingerprint: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        fps: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "fps", b"fps", "spaces", b"spaces"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Outline: _TypeAlias = Outline  # noqa: Y015
+
+@_typing.final
+class ListReplicasResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPLICAS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def replicas(self) -> _containers.RepeatedCompositeFieldContainer[Global___Replica]: ...
+    def __init__(
+        self,
+        *,
+        replicas: _abc.Iterable[Global___Replica] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["replicas", b"replicas"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListReplicasResponse: _TypeAlias = ListReplicasResponse  # noqa: Y015
+
+@_typing.final
+class Replica(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HTTP_FIELD_NUMBER: _builtins.int
+    GRPC_FIELD_NUMBER: _builtins.int
+    CERTIFICATE_FIELD_NUMBER: _builtins.int
+    SERVER_NAME_FIELD_NUMBER: _builtins.int
+    COORDINATES_FIELD_NUMBER: _builtins.int
+    http: _builtins.str
+    """A base URL, and HOST:PORT."""
+    grpc: _builtins.str
+    certificate: _builtins.str
+    """What to trust, as PEM, and a name in it. Both are empty if it has no TLS."""
+    server_name: _builtins.str
+    coordinates: _builtins.bool
+    """Whether it is the run's own, which alone serves workers and people who drive."""
+    def __init__(
+        self,
+        *,
+        http: _builtins.str = ...,
+        grpc: _builtins.str = ...,
+        certificate: _builtins.str = ...,
+        server_name: _builtins.str = ...,
+        coordinates: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate", b"certificate", "coordinates", b"coordinates", "grpc", b"grpc", "http", b"http", "server_name", b"server_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Replica: _TypeAlias = Replica  # noqa: Y015
+
+@_typing.final
 class ControlRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -125,6 +258,9 @@ class RunStatus(_message.Message):
     BUDGET_LABELS_FIELD_NUMBER: _builtins.int
     BUDGET_MINUTES_FIELD_NUMBER: _builtins.int
     INCIDENTS_FIELD_NUMBER: _builtins.int
+    FAULTS_FIELD_NUMBER: _builtins.int
+    WORKERS_FIELD_NUMBER: _builtins.int
+    AWAITING_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     env: _builtins.str
@@ -159,6 +295,12 @@ class RunStatus(_message.Message):
     """People's time so far, added up."""
     budget_labels: _builtins.int
     budget_minutes: _builtins.float
+    faults: _builtins.int
+    """How many it has survived in all."""
+    workers: _builtins.int
+    """Rollout workers that are present."""
+    awaiting: _builtins.str
+    """The kind of worker, or the remote expert, that it cannot go on without."""
     @_builtins.property
     def final(self) -> Global___Evaluation:
         """The best round's policy, on fresh seeds."""
@@ -198,11 +340,16 @@ class RunStatus(_message.Message):
         budget_labels: _builtins.int | None = ...,
         budget_minutes: _builtins.float | None = ...,
         incidents: _abc.Iterable[_builtins.str] | None = ...,
+        faults: _builtins.int = ...,
+        workers: _builtins.int = ...,
+        awaiting: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_best_round", b"_best_round", "_budget_labels", b"_budget_labels", "_budget_minutes", b"_budget_minutes", "_closes_in", b"_closes_in", "_error", b"_error", "_expert_return", b"_expert_return", "_final", b"_final", "_phase", b"_phase", "_random_return", b"_random_return", "_target_score", b"_target_score", "best_round", b"best_round", "budget_labels", b"budget_labels", "budget_minutes", b"budget_minutes", "closes_in", b"closes_in", "error", b"error", "expert_return", b"expert_return", "final", b"final", "phase", b"phase", "random_return", b"random_return", "target_score", b"target_score"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_awaiting", b"_awaiting", "_best_round", b"_best_round", "_budget_labels", b"_budget_labels", "_budget_minutes", b"_budget_minutes", "_closes_in", b"_closes_in", "_error", b"_error", "_expert_return", b"_expert_return", "_final", b"_final", "_phase", b"_phase", "_random_return", b"_random_return", "_target_score", b"_target_score", "awaiting", b"awaiting", "best_round", b"best_round", "budget_labels", b"budget_labels", "budget_minutes", b"budget_minutes", "closes_in", b"closes_in", "error", b"error", "expert_return", b"expert_return", "final", b"final", "phase", b"phase", "random_return", b"random_return", "target_score", b"target_score"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_best_round", b"_best_round", "_budget_labels", b"_budget_labels", "_budget_minutes", b"_budget_minutes", "_closes_in", b"_closes_in", "_error", b"_error", "_expert_return", b"_expert_return", "_final", b"_final", "_phase", b"_phase", "_random_return", b"_random_return", "_target_score", b"_target_score", "best_round", b"best_round", "budget_labels", b"budget_labels", "budget_minutes", b"budget_minutes", "closes_in", b"closes_in", "env", b"env", "error", b"error", "expert", b"expert", "expert_return", b"expert_return", "final", b"final", "human_seconds", b"human_seconds", "id", b"id", "incidents", b"incidents", "labels", b"labels", "labels_per_round", b"labels_per_round", "max_rounds", b"max_rounds", "mode", b"mode", "name", b"name", "phase", b"phase", "progress", b"progress", "random_return", b"random_return", "rounds", b"rounds", "state", b"state", "stopping", b"stopping", "target_reached", b"target_reached", "target_score", b"target_score", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_awaiting", b"_awaiting", "_best_round", b"_best_round", "_budget_labels", b"_budget_labels", "_budget_minutes", b"_budget_minutes", "_closes_in", b"_closes_in", "_error", b"_error", "_expert_return", b"_expert_return", "_final", b"_final", "_phase", b"_phase", "_random_return", b"_random_return", "_target_score", b"_target_score", "awaiting", b"awaiting", "best_round", b"best_round", "budget_labels", b"budget_labels", "budget_minutes", b"budget_minutes", "closes_in", b"closes_in", "env", b"env", "error", b"error", "expert", b"expert", "expert_return", b"expert_return", "faults", b"faults", "final", b"final", "human_seconds", b"human_seconds", "id", b"id", "incidents", b"incidents", "labels", b"labels", "labels_per_round", b"labels_per_round", "max_rounds", b"max_rounds", "mode", b"mode", "name", b"name", "phase", b"phase", "progress", b"progress", "random_return", b"random_return", "rounds", b"rounds", "state", b"state", "stopping", b"stopping", "target_reached", b"target_reached", "target_score", b"target_score", "waiting", b"waiting", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__awaiting: _TypeAlias = _typing.Literal["awaiting"]  # noqa: Y015
+    _WhichOneofArgType__awaiting: _TypeAlias = _typing.Literal["_awaiting", b"_awaiting"]  # noqa: Y015
     _WhichOneofReturnType__best_round: _TypeAlias = _typing.Literal["best_round"]  # noqa: Y015
     _WhichOneofArgType__best_round: _TypeAlias = _typing.Literal["_best_round", b"_best_round"]  # noqa: Y015
     _WhichOneofReturnType__budget_labels: _TypeAlias = _typing.Literal["budget_labels"]  # noqa: Y015
@@ -223,6 +370,8 @@ class RunStatus(_message.Message):
     _WhichOneofArgType__random_return: _TypeAlias = _typing.Literal["_random_return", b"_random_return"]  # noqa: Y015
     _WhichOneofReturnType__target_score: _TypeAlias = _typing.Literal["target_score"]  # noqa: Y015
     _WhichOneofArgType__target_score: _TypeAlias = _typing.Literal["_target_score", b"_target_score"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__awaiting) -> _WhichOneofReturnType__awaiting | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__best_round) -> _WhichOneofReturnType__best_round | None: ...
     @_typing.overload

@@ -55,6 +55,16 @@ class MonitoringStub:
                 request_serializer=rondel__proto_dot_v1_dot_monitoring__pb2.ControlRequest.SerializeToString,
                 response_deserializer=rondel__proto_dot_v1_dot_monitoring__pb2.RunStatus.FromString,
                 _registered_method=True)
+        self.DescribeRun = channel.unary_unary(
+                '/rondel.v1.Monitoring/DescribeRun',
+                request_serializer=rondel__proto_dot_v1_dot_monitoring__pb2.GetRunRequest.SerializeToString,
+                response_deserializer=rondel__proto_dot_v1_dot_monitoring__pb2.DescribeRunResponse.FromString,
+                _registered_method=True)
+        self.ListReplicas = channel.unary_unary(
+                '/rondel.v1.Monitoring/ListReplicas',
+                request_serializer=rondel__proto_dot_v1_dot_monitoring__pb2.GetRunRequest.SerializeToString,
+                response_deserializer=rondel__proto_dot_v1_dot_monitoring__pb2.ListReplicasResponse.FromString,
+                _registered_method=True)
 
 
 class MonitoringServicer:
@@ -88,6 +98,20 @@ class MonitoringServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DescribeRun(self, request, context):
+        """What a labeler needs to know of a run.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListReplicas(self, request, context):
+        """Where else the run is served, this replica first. A token that is valid here is valid there.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_MonitoringServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -110,6 +134,16 @@ def add_MonitoringServicer_to_server(servicer, server):
                     servicer.Control,
                     request_deserializer=rondel__proto_dot_v1_dot_monitoring__pb2.ControlRequest.FromString,
                     response_serializer=rondel__proto_dot_v1_dot_monitoring__pb2.RunStatus.SerializeToString,
+            ),
+            'DescribeRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.DescribeRun,
+                    request_deserializer=rondel__proto_dot_v1_dot_monitoring__pb2.GetRunRequest.FromString,
+                    response_serializer=rondel__proto_dot_v1_dot_monitoring__pb2.DescribeRunResponse.SerializeToString,
+            ),
+            'ListReplicas': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListReplicas,
+                    request_deserializer=rondel__proto_dot_v1_dot_monitoring__pb2.GetRunRequest.FromString,
+                    response_serializer=rondel__proto_dot_v1_dot_monitoring__pb2.ListReplicasResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -221,6 +255,60 @@ class Monitoring:
             '/rondel.v1.Monitoring/Control',
             rondel__proto_dot_v1_dot_monitoring__pb2.ControlRequest.SerializeToString,
             rondel__proto_dot_v1_dot_monitoring__pb2.RunStatus.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DescribeRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rondel.v1.Monitoring/DescribeRun',
+            rondel__proto_dot_v1_dot_monitoring__pb2.GetRunRequest.SerializeToString,
+            rondel__proto_dot_v1_dot_monitoring__pb2.DescribeRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListReplicas(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rondel.v1.Monitoring/ListReplicas',
+            rondel__proto_dot_v1_dot_monitoring__pb2.GetRunRequest.SerializeToString,
+            rondel__proto_dot_v1_dot_monitoring__pb2.ListReplicasResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,6 +40,10 @@ class MonitoringStub:
     """The status now and after each change, at most ten times a second. It ends when the run stops."""
     Control: _grpc.UnaryUnaryMultiCallable[_monitoring_pb2.ControlRequest, _monitoring_pb2.RunStatus]
     """Gives a running run a command, and returns its status. ABORTED if the command does not apply just now."""
+    DescribeRun: _grpc.UnaryUnaryMultiCallable[_monitoring_pb2.GetRunRequest, _monitoring_pb2.DescribeRunResponse]
+    """What a labeler needs to know of a run."""
+    ListReplicas: _grpc.UnaryUnaryMultiCallable[_monitoring_pb2.GetRunRequest, _monitoring_pb2.ListReplicasResponse]
+    """Where else the run is served, this replica first. A token that is valid here is valid there."""
 
 @_typing.type_check_only
 class MonitoringAsyncStub(MonitoringStub):
@@ -53,6 +57,10 @@ class MonitoringAsyncStub(MonitoringStub):
     """The status now and after each change, at most ten times a second. It ends when the run stops."""
     Control: _aio.UnaryUnaryMultiCallable[_monitoring_pb2.ControlRequest, _monitoring_pb2.RunStatus]  # type: ignore[assignment]
     """Gives a running run a command, and returns its status. ABORTED if the command does not apply just now."""
+    DescribeRun: _aio.UnaryUnaryMultiCallable[_monitoring_pb2.GetRunRequest, _monitoring_pb2.DescribeRunResponse]  # type: ignore[assignment]
+    """What a labeler needs to know of a run."""
+    ListReplicas: _aio.UnaryUnaryMultiCallable[_monitoring_pb2.GetRunRequest, _monitoring_pb2.ListReplicasResponse]  # type: ignore[assignment]
+    """Where else the run is served, this replica first. A token that is valid here is valid there."""
 
 class MonitoringServicer(metaclass=_abc_1.ABCMeta):
     """What runs are doing. The HTTP endpoints give the same fields as JSON."""
@@ -87,5 +95,21 @@ class MonitoringServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_monitoring_pb2.RunStatus, _abc.Awaitable[_monitoring_pb2.RunStatus]]:
         """Gives a running run a command, and returns its status. ABORTED if the command does not apply just now."""
+
+    @_abc_1.abstractmethod
+    def DescribeRun(
+        self,
+        request: _monitoring_pb2.GetRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_monitoring_pb2.DescribeRunResponse, _abc.Awaitable[_monitoring_pb2.DescribeRunResponse]]:
+        """What a labeler needs to know of a run."""
+
+    @_abc_1.abstractmethod
+    def ListReplicas(
+        self,
+        request: _monitoring_pb2.GetRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_monitoring_pb2.ListReplicasResponse, _abc.Awaitable[_monitoring_pb2.ListReplicasResponse]]:
+        """Where else the run is served, this replica first. A token that is valid here is valid there."""
 
 def add_MonitoringServicer_to_server(servicer: MonitoringServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

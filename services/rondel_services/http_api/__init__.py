@@ -1,5 +1,6 @@
 """The service over HTTP: the console, JSON with its OpenAPI description, and Prometheus metrics."""
 
+import asyncio
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -44,6 +45,16 @@ def create_app(service: Service, access: Access) -> FastAPI:
     @app.get("/healthz")
     async def health() -> dict[str, str]:
         """Whether the service is up. It needs no token."""
+        return {"status": "ok"}
+
+    @app.get("/readyz")
+    async def readiness() -> dict[str, str]:
+        """Whether its database answers too. It needs no token."""
+        try:
+            await asyncio.to_thread(service.db.ping)
+        except errors.UnavailableError:
+            # The cause names the database, which is not for callers with no token.
+            raise errors.UnavailableError("The database does not answer.") from None
         return {"status": "ok"}
 
     @app.get("/openapi.json", include_in_schema=False, dependencies=[Depends(viewer)])

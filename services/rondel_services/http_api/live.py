@@ -9,7 +9,7 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from pydantic import ValidationError
 
 from rondel_core import frames
-from rondel_core.errors import AuthError, ForbiddenError, InputError, NotFoundError
+from rondel_core.errors import AuthError, BusyError, ForbiddenError, InputError, NotFoundError, UnavailableError
 from rondel_core.people import LiveAnswer, LiveFrame, LiveWait, Refusal, Request, Role
 from rondel_core.spaces import Spaces
 from rondel_services import changes
@@ -20,7 +20,7 @@ from rondel_services.validation import action_from_list
 
 router = APIRouter()
 
-_CLOSE_CODES = {AuthError: 4401, ForbiddenError: 4403, NotFoundError: 4404}
+_CLOSE_CODES = {AuthError: 4401, ForbiddenError: 4403, NotFoundError: 4404, BusyError: 4429, UnavailableError: 4503}
 _GREETING_SECONDS = 10
 _RECHECK_SECONDS = 1
 
@@ -39,7 +39,7 @@ async def live(socket: WebSocket, run_id: str) -> None:
             admit = partial(access.admit, await _token(socket), Role.LABELER)
             person = await admit()
             await _sit(socket, await service.served(run_id), person.name, admit)
-        except (AuthError, ForbiddenError, NotFoundError) as error:
+        except tuple(_CLOSE_CODES) as error:
             await socket.close(_CLOSE_CODES[type(error)])
 
 

@@ -13,7 +13,7 @@ from rondel_core.controls import controls_for
 from rondel_core.errors import NotFoundError
 from rondel_core.people import Activity, Controls, Episode, EpisodeSummary, Moment, Person, Retraction
 from rondel_core.records import Driver
-from rondel_core.status import RoundStatus, RunStatus
+from rondel_core.status import Replica, RoundStatus, RunStatus
 from rondel_db import activity, episodes, retractions
 from rondel_services import metrics
 from rondel_services.http_api.callers import TheService, viewer
@@ -50,6 +50,12 @@ async def get_metrics(service: TheService) -> Response:
     return Response(metrics.exposition(await service.list_runs()), media_type=CONTENT_TYPE_LATEST)
 
 
+@router.get("/api/runs/{run_id}/replicas")
+async def list_replicas(service: TheService, run_id: str) -> list[Replica]:
+    """Where the run is served, this replica first. A token that is valid here is valid there."""
+    return await service.list_replicas(run_id)
+
+
 @router.get("/api/runs/{run_id}/activity")
 async def get_activity(service: TheService, run_id: str) -> Activity:
     """What each rollout worker and each labeler has done."""
@@ -60,7 +66,7 @@ async def get_activity(service: TheService, run_id: str) -> Activity:
 @router.get("/api/runs/{run_id}/controls")
 async def get_controls(service: TheService, run_id: str) -> Controls:
     served = await service.served(run_id)
-    return controls_for(served.spaces.action, served.run.config.people.controls, served.run.fps)
+    return controls_for(served.spaces.action, served.run.config.people.controls, served.run.outline.fps)
 
 
 @router.get("/api/runs/{run_id}/retractions")

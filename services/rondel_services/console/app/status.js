@@ -39,5 +39,6 @@ export const shortName = (reference) => reference.split(":").at(-1);
 
 export function doing(status) {
   if (status.stopping && isLive(status)) return "Stopping";
+  if (status.awaiting && status.state === "waiting") return `Waiting for ${status.awaiting}`;
   return STATES[status.state] ?? PHASES[status.phase] ?? "Running";
 }

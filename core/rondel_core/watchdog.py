@@ -1,0 +1,48 @@
+"""Ending a worker's process when the user's code hangs in it, since nothing else can interrupt such code."""
+
+import faulthandler
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_STDERR = 2
+_LOOKS = 20
+
+
+class _Watched:
+    """A block of the user's code. A class, because this is entered on every step."""
+
+    def __init__(self) -> None:
+        self.since: float | None = None
+
+    def __enter__(self) -> None:
+        self.since = time.monotonic()
+
+    def __exit__(self, *_: object) -> None:
+        self.since = None
+
+
+watched = _Watched()
+
+
+@contextmanager
+def watchdog(seconds: float) -> Iterator[None]:
+    """If a `watched` block lasts this long, print where every thread is, and exit."""
+    done = threading.Event()
+
+    def keep_winding() -> None:
+        # The timer is a thread in C, so it also fires if the code that hangs holds the interpreter's lock.
+        while not done.is_set():
+            used = time.monotonic() - since if (since := watched.since) else 0
+            faulthandler.dump_traceback_later(max(seconds - used, 0.001), exit=True, file=_STDERR)
+            done.wait(seconds / _LOOKS)
+        faulthandler.cancel_dump_traceback_later()
+
+    thread = threading.Thread(target=keep_winding, name="rondel-watchdog", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

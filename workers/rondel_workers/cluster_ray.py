@@ -1,0 +1,63 @@
+"""Becoming a driver of the user's own Ray cluster."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest import mock
+from urllib.parse import urlsplit
+
+from rondel_core.errors import InputError, UnavailableError
+
+_REACH_SECONDS = 10
+
+
+def connect(address: str) -> None:
+    import ray
+
+    # Ray would replace the caller's SIGTERM handler for good.
+    with mock.patch("ray._private.utils.set_sigterm_handler"):
+        ray.init(address=address, logging_level=logging.ERROR)
+
+
+def node_address() -> str:
+    import ray
+
+    return str(ray.util.get_node_ip_address())  # type: ignore[no-untyped-call]
+
+
+@contextmanager
+def cluster_ray(address: str) -> Iterator[str]:
+    """Gives this node's address. A caller that is connected already stays so."""
+    with mock.patch.dict(os.environ, {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}):
+        import ray
+
+        if ours := not ray.is_initialized():
+            _require_head(address)
+            try:
+                connect(address)
+            except Exception as error:  # Ray has a different one for a wrong token, version and node.
+                raise UnavailableError(
+                    f"Cannot join the Ray cluster at {address}: {error} Run this on one of its nodes, with its token."
+                ) from error
+    try:
+        yield node_address()
+    finally:
+        if ours:
+            ray.shutdown()
+
+
+def _require_head(address: str) -> None:
+    """Ray itself would try for many minutes."""
+    if address == "auto":
+        return
+    try:
+        parts = urlsplit(f"//{address}")
+        if not (parts.hostname and parts.port):
+            raise ValueError
+        socket.create_connection((parts.hostname, parts.port), _REACH_SECONDS).close()
+    except ValueError:
+        raise InputError(f"ray_address must be auto or HOST:PORT, but is '{address}'.") from None
+    except OSError as error:
+        raise UnavailableError(f"No Ray head answers at {address}: {error.strerror or error}.") from error
