@@ -1,7 +1,6 @@
 """What the policies that model a distribution over a Box of actions share."""
 
 from abc import abstractmethod
-from dataclasses import replace
 
 import torch
 from gymnasium.spaces import Box
@@ -12,9 +11,6 @@ from rondel_core.policies.base import Policy, Recipe
 from rondel_core.policies.encoders import Tensors
 from rondel_core.policies.heads import Regression
 from rondel_core.spaces import Spaces
-
-_FEW_FEATURES = 12
-_MOST_GROWTH = 5
 
 
 class ContinuousPolicy(Policy):
@@ -28,9 +24,6 @@ class ContinuousPolicy(Policy):
         assert isinstance(spaces.action, Box)
         self.head = Regression(spaces.action)
         self.size = config.horizon * self.head.size
-        # The more features, the more easily a rare switch is learned by heart instead of by its rule.
-        growth = min(max(self.encoder.size / _FEW_FEATURES, 1), _MOST_GROWTH)
-        self.recipe = replace(self.recipe, weight_decay=growth * self.recipe.weight_decay)
 
     @abstractmethod
     def chunk(self, features: Tensor, noise: "Noise") -> Tensor:

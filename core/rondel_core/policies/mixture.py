@@ -1,5 +1,7 @@
 """The `mixture` policy: a Gaussian mixture over chunks, which acts on its likeliest component."""
 
+from dataclasses import replace
+
 from torch import Tensor
 from torch.nn import functional
 
@@ -9,12 +11,17 @@ from rondel_core.policies.networks import Trunk
 from rondel_core.spaces import Spaces
 
 _MIN_DEVIATION = 0.1
+_FEW_FEATURES = 12
+_MOST_GROWTH = 5
 
 
 class MixturePolicy(ContinuousPolicy):
     def __init__(self, spaces: Spaces, config: PolicyConfig) -> None:
         super().__init__(spaces, config)
         self.layers = Trunk(self.encoder.size, config.hidden, config.components * (2 + self.size))
+        # The more features, the more easily a rare switch is learned by heart instead of by its rule.
+        growth = min(max(self.encoder.size / _FEW_FEATURES, 1), _MOST_GROWTH)
+        self.recipe = replace(self.recipe, weight_decay=growth * self.recipe.weight_decay)
 
     def chunk(self, features: Tensor, noise: Noise) -> Tensor:
         weights, deviations, means = self._components(features)
