@@ -12,7 +12,21 @@ import mujoco
 from benchmarks.bench import Bench
 from benchmarks.commands import HERE, BenchmarkError
 from benchmarks.machine import describe_machine
-from benchmarks.suites import cloning, console, peers, person, pixels, quality, samplers, selection, throughput
+from benchmarks.suites import (
+    ceiling,
+    cloning,
+    console,
+    endurance,
+    faults,
+    peers,
+    person,
+    pixels,
+    quality,
+    samplers,
+    scaling,
+    selection,
+    throughput,
+)
 from benchmarks.tables import Trial
 from benchmarks.tasks import NAMES, Task
 
@@ -26,6 +40,10 @@ SUITES = {
     "console": console,
     "pixels": pixels,
     "samplers": samplers,
+    "scaling": scaling,
+    "ceiling": ceiling,
+    "endurance": endurance,
+    "faults": faults,
 }
 PEERS = ("imitation", "rsl_rl")
 
@@ -49,7 +67,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def run_suites(arguments: argparse.Namespace) -> None:
     wanted = set(arguments.tasks) & {task for name in arguments.suites for task in SUITES[name].TASKS}
-    if not wanted:
+    if not wanted and any(SUITES[name].TASKS for name in arguments.suites):
         raise BenchmarkError(f"None of these suites runs {', '.join(arguments.tasks)}.")
     tasks = [Task.find(name, arguments.experts) for name in NAMES if name in wanted]
     path = HERE / "results" / time.strftime("%Y%m%d-%H%M%S.json")

@@ -2,17 +2,16 @@
 
 import os
 import secrets
+from contextlib import contextmanager
 
 import pytest
 from sqlalchemy import create_engine, make_url, text
 
 
-@pytest.fixture
-def postgres_url():
-    """A new database on the server that RONDEL_TEST_POSTGRES names. .ci/run starts one."""
-    server = os.environ.get("RONDEL_TEST_POSTGRES")
-    if not server:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("RONDEL_TEST_POSTGRES names no PostgreSQL server")
+@contextmanager
+def new_postgres_database():
+    """On the server that RONDEL_TEST_POSTGRES names. .ci/run starts one."""
+    server = os.environ["RONDEL_TEST_POSTGRES"]
     name = f"rondel_{secrets.token_hex(6)}"
     engine = create_engine(server, isolation_level="AUTOCOMMIT")
     with engine.connect() as connection:
@@ -20,6 +19,14 @@ def postgres_url():
         yield make_url(server).set(database=name).render_as_string(hide_password=False)
         connection.execute(text(f"DROP DATABASE {name} WITH (FORCE)"))
     engine.dispose()
+
+
+@pytest.fixture
+def postgres_url():
+    if not os.environ.get("RONDEL_TEST_POSTGRES"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("RONDEL_TEST_POSTGRES names no PostgreSQL server")
+    with new_postgres_database() as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -49,7 +49,7 @@ def prepared(config: RunConfig, arguments: Arguments) -> Iterator[Ready]:
         problem = None if config.env == REMOTE else Problem.inspect(config, **arguments.callables).tried_out(config)
         if problem and config.mode != "scripted":
             problem = problem.with_camera()
-        from rondel_services.server import is_exposed, require_free_ports
+        from rondel_services.server import is_exposed, require_servable
 
         if connected:
             stack.enter_context(connected)
@@ -59,7 +59,7 @@ def prepared(config: RunConfig, arguments: Arguments) -> Iterator[Ready]:
             if service.host and is_exposed(node) and not is_exposed(service):
                 raise InputError(f"Workers on other nodes cannot reach service.host={service.host}. Leave it out.")
             service = service if service.host else node
-        require_free_ports(service)
+        require_servable(service)
         yield Ready(config, arguments, service, problem, _checked(config, problem) if problem else [])
 
 

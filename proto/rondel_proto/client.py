@@ -67,6 +67,8 @@ class Client:
         """A labeler's name and answer, or None if there is no labeler at this replica."""
         request = labeling_pb2.ConsultRequest(run_id=run_id, queries=codec.encode_columns(queries))
         reply = self._call(lambda to: to.labeling.Consult, request, _TRANSFER_SECONDS)
+        if reply.finished:
+            raise FinishedError
         return (reply.labeler, codec.decode_columns(reply.answer)) if reply.labeler else None
 
     def claim(self, run_id: str, labeler: str, limit: int, wait: float = 0) -> Claim | None:

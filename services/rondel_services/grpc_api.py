@@ -125,7 +125,11 @@ class _Labeling(_Servicer, labeling_pb2_grpc.LabelingServicer):
         return labeling.OfferFramesResponse(answers=map(codec.encode_answer, answers), proceed=proceed)
 
     async def Consult(self, request: labeling.ConsultRequest, context: Context) -> labeling.ConsultResponse:
-        labeler, answer = await self._service.consult(request.run_id, codec.decode_columns(request.queries)) or ("", {})
+        try:
+            found = await self._service.consult(request.run_id, codec.decode_columns(request.queries))
+        except FinishedError:
+            return labeling.ConsultResponse(finished=True)
+        labeler, answer = found or ("", {})
         return labeling.ConsultResponse(labeler=labeler, answer=codec.encode_columns(answer))
 
     async def Claim(self, request: labeling.ClaimRequest, context: Context) -> labeling.ClaimResponse:

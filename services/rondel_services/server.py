@@ -48,10 +48,11 @@ class Addresses:
         return self.link.http
 
 
-def require_free_ports(config: ServiceConfig) -> None:
-    """Lets a caller find a port in use before it creates anything."""
-    with _bind(config, "http_port"), _bind(config, "grpc_port"):
-        pass
+def require_servable(config: ServiceConfig) -> None:
+    """Lets a caller find a port in use, or credentials that are wrong, before it creates anything."""
+    with _bind(config, "http_port"), _bind(config, "grpc_port"), ExitStack() as stack:
+        if config.credentials:
+            _credentials(config, stack)
 
 
 def is_exposed(config: ServiceConfig) -> bool:

@@ -139,7 +139,9 @@ class Service:
         validation.check_live_queries(served.spaces, queries)
         asked = served.consultations.open(queries)
         served.line.call_for_live()
-        return await served.consultations.outcome(asked)
+        if not (found := await served.consultations.outcome(asked)) and (await self._standing(served)).finished:
+            raise FinishedError
+        return found
 
     async def claim(
         self, run_id: str, labeler: str, lease: str, limit: int, wait: float, program: bool = False, live: bool = False

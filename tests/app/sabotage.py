@@ -25,6 +25,7 @@ def striking(phase, blow):
     def submit_labels(client, *arguments):
         acknowledged.append(submit(client, *arguments))
         strike_if("collect")
+        return acknowledged[-1]
 
     def put_checkpoint(client, run_id, checkpoint):
         strike_if(checkpoint.round == 1 and "train")

@@ -7,6 +7,7 @@ outside take part through two replicas. After each fault the run must get on aga
 import itertools
 import random
 import shutil
+import signal
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -165,6 +166,9 @@ class Cluster:
             time.sleep(SILENT_SECONDS + 1.5)
         with suppress(psutil.NoSuchProcess):
             process.resume()
+        if whom in started:
+            # nsenter stops when its command does.
+            started[whom].send_signal(signal.SIGCONT)
         if whom == "coordinator":
             self._until(lambda: started[whom].poll() is not None, "The deposed coordinator's end")
         return whom

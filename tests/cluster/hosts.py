@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-HANG_SECONDS = 180
+HANG_SECONDS = 120
 SHARED = Path("/srv/shared")
 """What all hosts have in common, for the test's own notes."""
 

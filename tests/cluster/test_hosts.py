@@ -3,8 +3,10 @@
 import json
 import re
 
+import numpy as np
 import psycopg
 import pytest
+from safetensors.numpy import load_file
 
 from tests.cluster.hosts import network, wait_until
 from tests.cluster.servers import Postgres, Ray
@@ -73,3 +75,24 @@ def test_a_run_on_three_hosts_and_a_database_reaches_the_score_of_one_machine():
         for node in first, second:
             assert not node.processes("rondel-")
             assert "rondel-files" not in node.run("ls", "/srv/tmp").stdout
+
+
+def test_two_trainers_on_two_nodes_give_the_policy_of_one():
+    with network() as made:
+        head, *nodes = (made.host(name) for name in ("head", "first", "second"))
+        ray = Ray(head)
+        for node in nodes:
+            ray.add(node, cpus=1, wait=False)
+        small = ("run", "cartpole", "--rounds", 2, "--set", "evaluation.episodes=1", "--set", "train.steps=20")
+        team = ("--workers", 1, "--ray-address", ray.address, "--set", "train.workers=2", "--set", "train.cpus=0.6")
+        run = head.start("run", "rondel", *small, *team, "--out", "team")
+        alone = head.start("alone", "rondel", *small, "--workers", 0, "--out", "alone")
+        wait_until(
+            lambda: run.poll() or all(node.processes("RayTrainWorker") for node in nodes), "Placing the trainers"
+        )
+        assert (run.wait(300), alone.wait(300)) == (0, 0)
+        ours, theirs = (
+            load_file(head.folder / name / "checkpoints/round-0000.safetensors") for name in ("team", "alone")
+        )
+        for name, weights in ours.items():
+            np.testing.assert_allclose(weights, theirs[name], atol=2e-3, err_msg=name)

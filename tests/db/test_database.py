@@ -8,10 +8,10 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import make_url, select, text, update
+from sqlalchemy import MetaData, Table, create_engine, make_url, select, text, update
 
 from rondel_core.errors import InputError, RondelError, UnavailableError
-from rondel_db import runs, schema, tables
+from rondel_db import ownership, reports, runs, schema, tables
 from rondel_db.database import Database
 
 
@@ -110,3 +110,24 @@ def test_a_refusal_by_the_server_does_not_show_the_password(postgres_url):
     shown = failure_of(make_url(postgres_url).set(password="hunter2", database="absent"))
     assert "/absent failed" in shown
     assert "hunter2" not in shown
+
+
+def test_a_run_stored_under_the_first_schema_opens_whole(database_url):
+    engine = create_engine(database_url)
+    with engine.begin() as connection:
+        schema.upgrade(connection, "0001")
+        old = Table("runs", MetaData(), autoload_with=connection)
+        plain = {c.name: {} if "JSON" in str(c.type) else c.type.python_type() for c in old.c if not c.nullable}
+        config = {"env": "Echo-v0", "expert": "echo.py:expert", "workers": 1}
+        connection.execute(old.insert(), plain | {"id": "old", "state": "interrupted", "attempt": 3, "config": config})
+    engine.dispose()
+    with closing(Database(database_url)) as db:
+        assert reports.status(db, "old").state == "interrupted"
+        assert runs.begin_attempt(ownership.take(db, "old", "here"), "old") == 4
+
+
+def test_a_commit_is_durable_even_on_a_server_tuned_for_speed(postgres_url):
+    with closing(Database(postgres_url)) as db, db.write() as connection:
+        connection.execute(text(f"ALTER DATABASE {db.url.database} SET synchronous_commit = off"))
+    with closing(Database(postgres_url)) as db, db.write() as connection:
+        assert connection.scalar(text("SHOW synchronous_commit")) == "on"

@@ -50,7 +50,7 @@ def test_every_grpc_call_needs_a_token_with_its_role(channel, invite):
 
 def test_every_http_route_needs_a_token_with_its_role(http, owner, invite, run):
     people, paths = [invite(role) for role in Role], http.get("/openapi.json", headers=owner).json()["paths"]
-    del paths["/healthz"]
+    del paths["/healthz"], paths["/readyz"]
     for template, method in [(one, verb) for one in paths for verb in paths[one]]:
         path = template.format(run_id=run, lease="x" * 16, episode=0, step=0, retraction_id=0)
         for wrong in {}, {"headers": bearer("wrong")}, {"params": {"token": "é"}}:

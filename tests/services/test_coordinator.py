@@ -1,11 +1,12 @@
 """The round loop and its judge, on a real database, with scripted workers."""
 
+import threading
 from itertools import count
 
 import numpy as np
 import pytest
 
-from rondel_core.errors import ConflictError, UserCodeError, WorkerLostError
+from rondel_core.errors import ConflictError, UnavailableError, UserCodeError, WorkerLostError
 from rondel_core.people import Command, Scope
 from rondel_core.records import Checkpoint
 from rondel_core.status import Phase, State
@@ -346,3 +347,33 @@ def test_no_work_begins_while_the_run_is_paused(db, monkeypatch, place):
     pool.coordinate()
     assert calls_so_far == [pool.calls.index(place) + 1] * 3
     assert_complete(pool, 2)
+
+
+@pytest.mark.parametrize(
+    "place", [("baseline", "expert"), ("collect", 1), ("train", 1), ("evaluate", 1), ("final", 2)], ids=str
+)
+def test_a_run_outlasts_its_database_being_away(db, place):
+    pool = ScriptedPool(db, [10, 20, 30], {place: [UnavailableError("The database is away.")]}, rounds=3)
+    assert pool.coordinate().incidents[-1].endswith("The database is away.")
+    assert_complete(pool, 3)
+
+
+def test_losses_fail_no_run_that_gets_on_between_them(db):
+    pool = ScriptedPool(db, [10], {("collect", 0): [WorkerLostError("lost")] * 5}, rounds=1, labels_per_round=64)
+    assert pool.coordinate().labels == 64
+
+
+def test_an_overlapped_run_collects_while_it_trains_and_no_further_ahead_than_allowed(db, monkeypatch):
+    pool, collected = ScriptedPool(db, [10] * 6, rounds=6, staleness=2), [threading.Event() for _ in range(6)]
+    collect, train = pool.collect, pool.train
+
+    def slow_train(order):
+        # It can end only if collection goes on meanwhile.
+        assert order.round == 0 or collected[min(order.round + 2, 5)].wait(60)
+        train(order)
+
+    monkeypatch.setattr(pool, "train", slow_train)
+    monkeypatch.setattr(pool, "collect", lambda order: (collect(order), collected[order.round].set())[0])
+    assert all(one.episodes for one in pool.coordinate().rounds)
+    assert [order.policy_version for order in pool.orders] == [-1, 0, 0, 0, 1, 2]
+    assert_complete(pool, 6)

@@ -13,14 +13,14 @@ from rondel_core.errors import AuthError, InputError, NotFoundError, Unavailable
 from rondel_core.status import Evaluation, RunStatus, State
 from rondel_db import reports, rounds, runs
 from rondel_proto.client import Client, Endpoint
-from rondel_proto.v1 import labeling_pb2, monitoring_pb2, training_pb2
-from rondel_services.server import require_free_ports, serving
+from rondel_proto.v1 import labeling_pb2, monitoring_pb2, training_pb2, working_pb2
+from rondel_services.server import require_servable, serving
 from rondel_services.service import Service
 from tests.builders import new_block, new_run
 
 SERVICES = [
     service
-    for file in (labeling_pb2, monitoring_pb2, training_pb2)
+    for file in (labeling_pb2, monitoring_pb2, training_pb2, working_pb2)
     for service in file.DESCRIPTOR.services_by_name.values()
 ]
 
@@ -34,7 +34,7 @@ def test_the_link_opens_the_console_and_the_api_describes_itself(addresses, http
     described = http.get("/openapi.json", headers=owner).json()["paths"].keys()
     assert described >= {"/healthz", "/metrics", "/api/runs", "/api/runs/{run_id}", "/api/runs/{run_id}/rounds"}
     assert http.get("/openapi.json").status_code == 401
-    assert http.get(addresses.link).status_code == 200
+    assert http.get(str(addresses.link)).status_code == 200
 
 
 def test_health_checks_need_no_token(channel, http):
@@ -105,7 +105,7 @@ def test_a_port_in_use_is_refused_by_name(db, addresses, setting):
     port = int((addresses.http if setting == "http_port" else addresses.grpc.address).rpartition(":")[2])
     config, message = ServiceConfig(**{setting: port}), f"port {port}.*service.{setting}"
     with pytest.raises(InputError, match=message):
-        require_free_ports(config)
+        require_servable(config)
     with pytest.raises(InputError, match=message), serving(Service(db), config):
         pass
 

@@ -102,6 +102,7 @@ def ray_workers(assignment: Assignment, files: Sequence[Path], overseer: Oversee
     try:
         yield
         done.set()
+        thread.join(_CLOSE_SECONDS)
         overseer.release()
         keeper.await_closing()
     finally:
@@ -145,7 +146,7 @@ class _Keeper:
     def close(self) -> None:
         for post in self._posts:
             self._end(post)
-        discard = ray.remote(Luggage.discard).options(num_cpus=0, max_retries=0)
+        discard = ray.remote(num_cpus=0, max_retries=0)(Luggage.discard)
         others = [NodeAffinitySchedulingStrategy(node, soft=False) for node in self._nodes - {self._luggage.node}]
         tidying = [discard.options(scheduling_strategy=node).remote(self._shared) for node in others]
         ray.wait(tidying, num_returns=len(tidying), timeout=_CLOSE_SECONDS)

@@ -291,8 +291,11 @@ class ConsultResponse(_message.Message):
 
     LABELER_FIELD_NUMBER: _builtins.int
     ANSWER_FIELD_NUMBER: _builtins.int
+    FINISHED_FIELD_NUMBER: _builtins.int
     labeler: _builtins.str
     """Empty if nobody has answered. Ask again, at another replica if there is one."""
+    finished: _builtins.bool
+    """The run has finished, so nobody will."""
     @_builtins.property
     def answer(self) -> _columns_pb2.Columns:
         """`actions`, and what the labeler gave as details."""
@@ -302,10 +305,11 @@ class ConsultResponse(_message.Message):
         *,
         labeler: _builtins.str = ...,
         answer: _columns_pb2.Columns | None = ...,
+        finished: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "labeler", b"labeler"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "finished", b"finished", "labeler", b"labeler"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

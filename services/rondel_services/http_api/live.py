@@ -38,7 +38,11 @@ async def live(socket: WebSocket, run_id: str) -> None:
         try:
             admit = partial(access.admit, await _token(socket), Role.LABELER)
             person = await admit()
-            await _sit(socket, await service.served(run_id), person.name, admit)
+            served, (_, *others) = await service.served(run_id), await service.list_replicas(run_id)
+            for own in (replica for replica in others if replica.coordinates):
+                told = f"Driving is only at the run's own service: {own.http}"
+                await socket.send_text(Refusal(detail=told).model_dump_json())
+            await _sit(socket, served, person.name, admit)
         except tuple(_CLOSE_CODES) as error:
             await socket.close(_CLOSE_CODES[type(error)])
 
