@@ -65,7 +65,9 @@ class Conductor:
             service, addresses = self._serve(ready)
             service.pictures = self.stack.enter_context(pictures_of({self._run_id: lambda: problem}))
             self._reception.open(problem.outline(), problem.labels_live)
-            assignment = Assignment(self._run_id, addresses.grpc, self._config, problem, str(self.folder.path))
+            # Workers never see the database, so they do not get its password.
+            told = self._config.model_copy(update={"db": None})
+            assignment = Assignment(self._run_id, addresses.grpc, told, problem, str(self.folder.path))
             try:
                 with (
                     self.view.following(status, *self._notes(ready, addresses)),

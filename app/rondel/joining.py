@@ -2,12 +2,16 @@
 
 import os
 import socket
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+
+import certifi
 
 from rondel.arguments import Source
 from rondel.remote import remote_run
@@ -23,6 +27,7 @@ from rondel_core.problem import Problem
 from rondel_core.spaces import Spaces
 from rondel_core.status import State
 from rondel_core.tasks import TASKS
+from rondel_core.watchdog import watchdog
 from rondel_proto.client import Client, Endpoint
 from rondel_workers.assignment import Assignment
 from rondel_workers.attendance import Attendance
@@ -96,25 +101,30 @@ def work(
     with _connected(url, run, patience) as (client, run_id, first), private_randomness(), torch_threads(1):
         problem: Problem | None = None
 
-        def join() -> Assignment:
+        def join() -> tuple[Assignment, str]:
             nonlocal problem
             endpoint = _own_service(client, run_id, first)
             with closing(Client(endpoint)) as own:
-                config = own.join(run_id)[0]
+                config, _, ticket = own.join(run_id)
                 problem = problem or _problem(config, env, expert, trust_code)
                 if own.join(run_id, problem.outline())[1] and not problem.has_expert:
                     raise InputError("The run's expert answers only beside the environment. Give it here as --expert.")
             # A service that has gone is given up soon, to look for the one that a resume starts.
             cluster = config.cluster.model_copy(update={"patience_seconds": config.cluster.silent_seconds})
-            return Assignment(run_id, endpoint, config.model_copy(update={"cluster": cluster}), problem, None, envs)
+            return Assignment(
+                run_id, endpoint, config.model_copy(update={"cluster": cluster}), problem, None, envs
+            ), ticket
 
         with suppress(FinishedError):
             while True:
-                assignment = patiently(join, patience)
+                assignment, ticket = patiently(join, patience)
                 view.note(f"Working for run {run_id} in {assignment.problem.env.name}. Ctrl-C stops.")
-                attendance = Attendance(assignment, Job.ROLLOUT, name)
+                attendance = Attendance(assignment, Job.ROLLOUT, name, ticket=ticket)
                 try:
-                    with closing(RolloutWorker(assignment, 0, attendance)) as worker:
+                    with (
+                        watchdog(assignment.config.cluster.hang_seconds),
+                        closing(RolloutWorker(assignment, 0, attendance)) as worker,
+                    ):
                         attendance.serve(worker.carry_out)
                     break
                 except (UnavailableError, NotFoundError) as error:
@@ -135,15 +145,20 @@ def _connected(url: str, run: str | None, patience: float) -> Iterator[tuple[Cli
     # Behind a tunnel or a published port, the name that it has for itself may mean nothing here.
     host = urlsplit(url.strip()).netloc.rpartition(":")[0] or urlsplit(url.strip()).netloc
     endpoint = replace(Endpoint.of(first, remote.token), address=f"{host}:{first.grpc.rpartition(':')[2]}")
+    if remote.client.base_url.scheme == "https" and not first.certificate:
+        # A proxy has the TLS, and must have it for gRPC too.
+        authorities = ssl.get_default_verify_paths().cafile or certifi.where()
+        endpoint = replace(endpoint, certificate=Path(authorities).read_text())
     with closing(Client(endpoint, patience=patience)) as client:
         client.know_replicas([first, *others])
         yield client, remote.id, {first.grpc: endpoint}
 
 
 def _own_service(client: Client, run_id: str, known: dict[str, Endpoint]) -> Endpoint:
-    for replica in client.find_replicas(run_id):
-        if replica.coordinates:
-            return known.get(replica.grpc) or Endpoint.of(replica, next(iter(known.values())).token)
+    (linked,) = known.values()
+    for replica in (replica for replica in client.find_replicas(run_id) if replica.coordinates):
+        if (endpoint := known.get(replica.grpc) or Endpoint.of(replica, linked.token)).is_as_safe_as(linked):
+            return endpoint
     if client.get_run(run_id).state == State.FINISHED:
         raise FinishedError
     raise UnavailableError("The run has no coordinator that can be reached from here. `rondel resume` starts one.")

@@ -83,3 +83,15 @@ class Outcome:
     """One for each seed, or none if the order was cut short."""
     refusal: str = ""
     """Why the service would not take the work. Steps are then missing, so its episodes cannot go on."""
+
+
+@dataclass(frozen=True)
+class Pulse:
+    hurried: int = 0
+    """The id of the last order that the worker has been told to cut short."""
+    unattended: bool = False
+    """Whether it is waiting for a remote expert."""
+    stuck: bool = False
+    """Whether one call of the user's code has outlasted `cluster.silent_seconds`."""
+    farewell: str = ""
+    """If it is ending, why."""

@@ -19,6 +19,7 @@ from rondel_core.frames import jpeg
 from rondel_core.outline import TIME_LIMIT, Outline
 from rondel_core.restoring import has_hook
 from rondel_core.spaces import Spaces
+from rondel_core.watchdog import watched
 
 _DEFAULT_FPS = 10
 _ARGUMENT = "the argument "
@@ -105,7 +106,8 @@ class Problem:
             raise InputError("A remote expert answers only in a run. Name a file or a function here.")
         if self.expert is None:
             raise InputError("People teach this environment, so there is no expert to load. Name a scripted one.")
-        return load_expert(self.expert, self.spaces, self.time_limit, gpu)
+        with watched:
+            return load_expert(self.expert, self.spaces, self.time_limit, gpu)
 
     def tried_out(self, config: RunConfig) -> Self:
         """Let the expert drive one step, so that a misfit shows before anything is stored, and note what it needs."""

@@ -14,13 +14,18 @@ class _Watched:
     """A block of the user's code. A class, because this is entered on every step."""
 
     def __init__(self) -> None:
-        self.since: float | None = None
+        self._since: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        """Of the block that is under way, or 0."""
+        return time.monotonic() - since if (since := self._since) else 0
 
     def __enter__(self) -> None:
-        self.since = time.monotonic()
+        self._since = time.monotonic()
 
     def __exit__(self, *_: object) -> None:
-        self.since = None
+        self._since = None
 
 
 watched = _Watched()
@@ -34,8 +39,7 @@ def watchdog(seconds: float) -> Iterator[None]:
     def keep_winding() -> None:
         # The timer is a thread in C, so it also fires if the code that hangs holds the interpreter's lock.
         while not done.is_set():
-            used = time.monotonic() - since if (since := watched.since) else 0
-            faulthandler.dump_traceback_later(max(seconds - used, 0.001), exit=True, file=_STDERR)
+            faulthandler.dump_traceback_later(max(seconds - watched.seconds, 0.001), exit=True, file=_STDERR)
             done.wait(seconds / _LOOKS)
         faulthandler.cancel_dump_traceback_later()
 

@@ -45,7 +45,8 @@ def listed(db: Database, run_id: str, machine: str | None) -> list[Replica]:
     return [Replica.model_validate(row.addresses | {"coordinates": bool(row.run_id)}) for row in reachable]
 
 
-def token_hashes(db: Database) -> list[str]:
+def token_hashes(db: Database, machine: str | None) -> list[str]:
+    """A service on loopback prints its token freely, so that one is valid only on its machine's loopback."""
+    valid = select(replicas.c.token_hash, replicas.c.machine).where(replicas.c.seen_at >= db.now - _TOKEN_SECONDS)
     with db.read() as connection:
-        valid = select(replicas.c.token_hash).where(replicas.c.seen_at >= db.now - _TOKEN_SECONDS)
-        return list(connection.scalars(valid))
+        return [row.token_hash for row in connection.execute(valid) if row.machine in (None, machine)]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from rondel_core.columns import Array, Columns
 from rondel_core.config import RunConfig
 from rondel_core.errors import BusyError, FinishedError
-from rondel_core.orders import Badge, Order, Outcome
+from rondel_core.orders import Badge, Order, Outcome, Pulse
 from rondel_core.outline import Outline
 from rondel_core.people import Command
 from rondel_core.records import Answer, Checkpoint, Claim, Offer, StepBlock
@@ -139,12 +139,12 @@ class Client:
         request = monitoring_pb2.GetRunRequest(run_id=run_id)
         return map(codec.decode_status, self._stream(lambda to: to.monitoring.WatchRun, request, timeout))
 
-    def join(self, run_id: str, outline: Outline | None = None) -> tuple[RunConfig, bool]:
-        """The run's settings, and whether a worker needs an expert of its own."""
+    def join(self, run_id: str, outline: Outline | None = None) -> tuple[RunConfig, bool, str]:
+        """The run's settings, whether a worker needs an expert of its own, and the ticket for its key."""
         environment = codec.encode_outline(outline) if outline else None
         request = working_pb2.JoinRequest(run_id=run_id, version=version("rondel"), environment=environment)
         reply = self._call(lambda to: to.working.Join, request)
-        return RunConfig.model_validate_json(reply.config), reply.labels_live
+        return RunConfig.model_validate_json(reply.config), reply.labels_live, reply.ticket
 
     def next_order(self, run_id: str, badge: Badge, finished: int, outcome: Outcome) -> tuple[int, Order | None]:
         """An order with its id, if one comes soon. Raises `FinishedError` when the run needs the worker no more."""
@@ -154,11 +154,9 @@ class Client:
             raise FinishedError
         return reply.id, order_codec.decode_order(reply)
 
-    def pulse(self, run_id: str, badge: Badge, hurried: int = 0, unattended: bool = False, farewell: str = "") -> int:
+    def pulse(self, run_id: str, badge: Badge, pulse: Pulse) -> int:
         """The id of the latest order that is to be cut short."""
-        worker = order_codec.encode_badge(run_id, badge)
-        request = working_pb2.PulseRequest(worker=worker, hurried=hurried, unattended=unattended, farewell=farewell)
-        return self._call(lambda to: to.working.Pulse, request).hurry
+        return self._call(lambda to: to.working.Pulse, order_codec.encode_pulse(run_id, badge, pulse)).hurry
 
     def _call(self, method: Callable[[Stubs], Callable[..., T]], request: object, wait: float = 0) -> T:
         return self._connection.call(lambda to, options: method(to)(request, **options), self._timeout + wait)

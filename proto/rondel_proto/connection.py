@@ -46,6 +46,9 @@ class Endpoint:
     def of(cls, replica: Replica, token: str) -> Self:
         return cls(replica.grpc, token, replica.certificate, replica.server_name)
 
+    def is_as_safe_as(self, other: "Endpoint") -> bool:
+        return bool(self.certificate) or not other.certificate
+
 
 class Stubs:
     def __init__(self, endpoint: Endpoint) -> None:
@@ -90,7 +93,7 @@ class Connection:
     def know(self, others: Iterable[Endpoint]) -> None:
         """Replace the endpoints that are kept in reserve. Those that stay keep their turn."""
         with self._lock:
-            others = list(others)
+            others = [one for one in others if one.is_as_safe_as(self._endpoints[0])]
             kept = [one for one in self._endpoints[1:] if one in others]
             self._endpoints = list(dict.fromkeys([self._endpoints[0], *kept, *others]))
 

@@ -4,10 +4,10 @@ from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
 from rondel_core.errors import InputError
-from rondel_core.orders import Badge, CollectOrder, Job, Order, Outcome, PlayOrder, TrainOrder
+from rondel_core.orders import Badge, CollectOrder, Job, Order, Outcome, PlayOrder, Pulse, TrainOrder
 from rondel_proto.v1 import working_pb2 as working
 
-T = TypeVar("T", CollectOrder, TrainOrder, Outcome)
+T = TypeVar("T", CollectOrder, TrainOrder, Outcome, Pulse)
 
 
 def encode_badge(run_id: str, badge: Badge) -> working.Badge:
@@ -49,6 +49,14 @@ def encode_outcome(outcome: Outcome) -> working.Outcome:
 
 def decode_outcome(message: working.Outcome) -> Outcome:
     return _record(Outcome, message)
+
+
+def encode_pulse(run_id: str, badge: Badge, pulse: Pulse) -> working.PulseRequest:
+    return working.PulseRequest(worker=encode_badge(run_id, badge), **asdict(pulse))
+
+
+def decode_pulse(message: working.PulseRequest) -> Pulse:
+    return _record(Pulse, message)
 
 
 def _record(kind: type[T], message: Any) -> T:

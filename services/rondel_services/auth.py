@@ -26,7 +26,8 @@ def bearer(authorization: str | None) -> str:
 class Access:
     """Knows this service's token, the other replicas', and the named ones in the database."""
 
-    def __init__(self, db: Database, owners_token: str, max_rate: int) -> None:
+    def __init__(self, db: Database, owners_token: str, max_rate: int, machine: str | None) -> None:
+        self._machine = machine
         self._db, self._owners_token, self._max_rate = db, owners_token.encode(), max_rate
         self._people: dict[str, Person] = {}
         self._read_at = -math.inf
@@ -71,7 +72,7 @@ class Access:
         return self._people.get(key)
 
     def _read(self) -> dict[str, Person]:
-        return labelers.by_token_hash(self._db) | dict.fromkeys(replicas.token_hashes(self._db), _OWNER)
+        return labelers.by_token_hash(self._db) | dict.fromkeys(replicas.token_hashes(self._db, self._machine), _OWNER)
 
     def _is_fresh(self, key: str) -> bool:
         return key in self._people and time.monotonic() < self._read_at + _CACHE_SECONDS

@@ -83,7 +83,7 @@ class Coordinator:
             enough = judge.target_reached or index >= self._config.max_rounds
             if index >= sealed and not self._collect(index, enough, staleness=len(training)):
                 break
-            training.append(self._begin_training(index))
+            training.append(self._begin_training(index, after=list(training)))
             while training and (len(training) > self._config.staleness or training[0].done() or not index):
                 judge_oldest()
         while training:
@@ -128,9 +128,14 @@ class Coordinator:
                 elif not labeled.wait(_POLL_SECONDS):
                     self._pool.check_labelers()
 
-    def _begin_training(self, index: int) -> Future[None]:
+    def _begin_training(self, index: int, after: Sequence[Future[None]]) -> Future[None]:
+        def train_unless_one_has_failed() -> None:
+            for earlier in after:
+                earlier.result()
+            self._train(index)
+
         if self._config.staleness:
-            return self._trainer.submit(self._train, index)
+            return self._trainer.submit(train_unless_one_has_failed)
         runs.set_phase(self._db, self._run_id, Phase.TRAIN)
         self._train(index)
         done: Future[None] = Future()

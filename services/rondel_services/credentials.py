@@ -31,6 +31,8 @@ class Credentials:
     certificate_file: Path
     key_file: Path
     token: str = field(repr=False)
+    certificate: str = field(repr=False)
+    """The public parts of its file, which may hold the key too."""
     server_name: str
     pin: str
     """The certificate's SHA-256 if nobody else vouches for it. A link carries it."""
@@ -45,7 +47,8 @@ class Credentials:
                 with FileLock(folder / ".lock"):
                     _complete(*files, hosts)
             ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(certificate, key, password="")
-            leaf, secret = x509.load_pem_x509_certificate(certificate.read_bytes()), token.read_text().strip()
+            chain, secret = x509.load_pem_x509_certificates(certificate.read_bytes()), token.read_text().strip()
+            leaf = chain[0]
             names = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         except (OSError, ValueError, x509.ExtensionNotFound) as error:
             raise InputError(
@@ -56,7 +59,10 @@ class Credentials:
             raise InputError(f"{token} must hold {_SHORTEST_TOKEN} or more random letters and digits.")
         named = [*names.get_values_for_type(x509.DNSName), *names.get_values_for_type(x509.IPAddress), ""]
         pin = hashlib.sha256(leaf.public_bytes(serialization.Encoding.DER)).hexdigest()
-        return cls(certificate, key, secret, str(named[0]).replace("*", "any"), pin * (leaf.issuer == leaf.subject))
+        public = b"".join(one.public_bytes(serialization.Encoding.PEM) for one in chain).decode()
+        return cls(
+            certificate, key, secret, public, str(named[0]).replace("*", "any"), pin * (leaf.issuer == leaf.subject)
+        )
 
 
 def _complete(token: Path, certificate: Path, key: Path, hosts: Iterable[str]) -> None:

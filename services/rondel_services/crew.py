@@ -66,8 +66,8 @@ class Crew:
             self._shift = self._deal(order, live)
         tasks, needs_all = self._shift, live or order.labels > len(self._shift)
 
-        def in_shift(condition: Callable[[], object], seconds: float = math.inf) -> None:
-            self._wait(lambda: _all_over(tasks) or condition(), seconds, heed_experts=True)
+        def in_shift(condition: Callable[[], object]) -> None:
+            self._wait(lambda: _all_over(tasks) or condition(), heed_experts=True)
 
         if live:
             # People must not be left at the stations of a worker that is gone.
@@ -76,12 +76,17 @@ class Crew:
             in_shift(lambda: self._elastic and (_lagging(tasks, _SLOW) or (needs_all and self._newcomers(tasks))))
         for task in tasks:
             self._roster.hurry(task)
-        in_shift(lambda: False, self._config.cluster.silent_seconds if self._elastic else math.inf)
+        # One that waits for a labeler or for the service holds labels, and would be no quicker with another order.
+        in_shift(lambda: self._elastic and all(task.over or task.member.stuck for task in tasks))
         self._settle(tasks)
-        return resumed or not all(task.outcome and task.outcome.exhausted for task in tasks)
+        outcomes = [task.outcome for task in tasks if task.outcome]
+        # A slow worker is hurried before it can find out that there is nothing.
+        in_vain = any(one.exhausted for one in outcomes) and all(one.exhausted or not one.labels for one in outcomes)
+        return resumed or not in_vain
 
     def check_labelers(self) -> None:
         self._wait(lambda: True, heed_experts=True)
+        self._require_placing(Job.EXPERT, self._roster.lost_at.get(Job.EXPERT, math.inf))
 
     def train(self, order: TrainOrder) -> None:
         tasks = [self._roster.assign(member, order) for member in self._available(Job.TRAINER)]
@@ -167,26 +172,31 @@ class Crew:
 
     def _available(self, job: Job) -> list[Member]:
         """Workers with no order in hand, once there are enough of them."""
-        roster, lost_before = self._roster, self._roster.losses[job]
+        roster, began, needed = self._roster, time.monotonic(), self._needed[job]
         find = roster.present if job == Job.EXPERT else roster.idle
-        # A worker from outside can take any time to come, and on one machine there is room for all.
-        placed_by_ray = self._config.ray_address and self._needed[job]
-        deadline = time.monotonic() + (self._config.cluster.patience_seconds if placed_by_ray else math.inf)
+        any_will_do = self._elastic and job != Job.TRAINER
+        too_many = roster.losses[job] + ((needed or math.inf) if any_will_do else 1)
 
         def enough() -> list[Member]:
             found = find(job)
-            return found if len(found) >= (1 if self._elastic and job != Job.TRAINER else self._needed[job]) else []
+            return found if len(found) >= (1 if self._elastic and job != Job.TRAINER else needed) else []
 
         while not (found := enough()):
-            if roster.losses[job] > lost_before and self._needed[job]:
+            if roster.losses[job] >= too_many:
                 raise WorkerLostError(roster.last_loss[job])
-            if time.monotonic() > deadline and not roster.present(job):
-                raise InputError(
-                    f"Ray has not started a {job} worker in {self._config.cluster.patience_seconds:g} seconds "
-                    "(cluster.patience_seconds). `ray status` shows the CPUs and GPUs that are asked for and free."
-                )
-            self._wait(lambda: enough() or roster.losses[job] > lost_before, _NEWCOMER_SECONDS)
+            self._require_placing(job, began)
+            self._wait(lambda: enough() or roster.losses[job] >= too_many, _NEWCOMER_SECONDS)
         return found
+
+    def _require_placing(self, job: Job, since: float) -> None:
+        """A worker from outside can take any time to come, and on one machine there is room for all."""
+        patience = self._config.cluster.patience_seconds
+        lacking = self._config.ray_address and self._needed[job] and not self._roster.present(job)
+        if lacking and time.monotonic() > since + patience:
+            raise InputError(
+                f"Ray has started no {job} worker in {patience:g} seconds (cluster.patience_seconds). "
+                "`ray status` shows the CPUs and GPUs that are asked for, and those that are free."
+            )
 
     def _wait(self, condition: Callable[[], object], seconds: float = math.inf, heed_experts: bool = False) -> None:
         """Losses are recorded meanwhile. With `heed_experts`, that of an expert worker is raised."""
@@ -197,7 +207,9 @@ class Crew:
                 runs.note_incidents(self._db, run_id, *(cause for _, cause in incidents))
                 if any(job == Job.EXPERT for job, _ in incidents):
                     runs.free_experts_leases(self._db, run_id)
-            if heed_experts and (lost := self._roster.losses[Job.EXPERT]) > self._experts_lost:
+            # As many as there are count as one, or the loss of their node would be many tries that got nowhere.
+            lost = self._roster.losses[Job.EXPERT]
+            if heed_experts and lost >= self._experts_lost + max(self._needed[Job.EXPERT], 1):
                 self._experts_lost = lost
                 raise WorkerLostError(self._roster.last_loss[Job.EXPERT])
             if met or time.monotonic() > deadline:

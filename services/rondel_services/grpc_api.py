@@ -228,7 +228,8 @@ class _Working(_Servicer, working_pb2_grpc.WorkingServicer):
         reception = self._service.reception_of(request.run_id)
         outline = codec.decode_outline(request.environment) if request.HasField("environment") else None
         labels_live = await reception.join(request.version, outline)
-        return working.JoinResponse(config=reception.roster.config.model_dump_json(), labels_live=labels_live)
+        config, ticket = reception.roster.config.model_dump_json(), reception.roster.ticket
+        return working.JoinResponse(config=config, labels_live=labels_live, ticket=ticket)
 
     async def NextOrder(self, request: working.NextOrderRequest, context: Context) -> working.NextOrderResponse:
         roster, badge = self._identified(request.worker)
@@ -240,7 +241,7 @@ class _Working(_Servicer, working_pb2_grpc.WorkingServicer):
 
     async def Pulse(self, request: working.PulseRequest, context: Context) -> working.PulseResponse:
         roster, badge = self._identified(request.worker)
-        hurry = await roster.pulse(badge, request.hurried, request.unattended, request.farewell[:2000])
+        hurry = await roster.pulse(badge, order_codec.decode_pulse(request))
         return working.PulseResponse(hurry=hurry)
 
     def _identified(self, message: working.Badge) -> tuple[Roster, Badge]:

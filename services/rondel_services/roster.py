@@ -6,6 +6,7 @@ every worker is new.
 
 import itertools
 import math
+import secrets
 import threading
 import time
 from collections import Counter
@@ -14,8 +15,8 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from rondel_core.config import REMOTE, RunConfig
-from rondel_core.errors import BusyError, FinishedError, InputError, UnavailableError
-from rondel_core.orders import Badge, Job, Order, Outcome, PlayOrder
+from rondel_core.errors import BusyError, ConflictError, FinishedError, InputError, NotFoundError, UnavailableError
+from rondel_core.orders import Badge, Job, Order, Outcome, PlayOrder, Pulse
 from rondel_core.status import AN_EXPERT
 from rondel_services import changes
 
@@ -56,6 +57,7 @@ class Member:
     task: Task | None = None
     hurry: int = 0
     unattended: bool = False
+    stuck: bool = False
     news: changes.Changes = field(default_factory=changes.Changes)
 
 
@@ -66,6 +68,10 @@ class Roster:
         """Whether any worker has joined from outside."""
         self.losses: Counter[Job] = Counter()
         self.last_loss: dict[Job, str] = {}
+        self.lost_at: dict[Job, float] = {}
+        self.ticket = secrets.token_hex(8)
+        """Begins the key of a worker from outside, to show that it has this coordinator's settings."""
+        self._replaced: set[str] = set()
         self._members: dict[str, Member] = {}
         self._incidents: list[tuple[Job, str]] = []
         self._failure: BaseException | None = None
@@ -81,7 +87,7 @@ class Roster:
                 _check(task.order, outcome)
                 task.seconds, member.task = time.monotonic() - task.began, None
                 task.outcome, task.lost = (None, outcome.refusal) if outcome.refusal else (outcome, "")
-            member.takes_orders = True
+            member.takes_orders, member.stuck = True, False
             self._changed.notify_all()
         with member.news.listening_async() as news:
             if not (member.task or self._released):
@@ -90,16 +96,18 @@ class Roster:
             raise FinishedError
         return member.task
 
-    async def pulse(self, badge: Badge, hurried: int, unattended: bool, farewell: str) -> int:
+    async def pulse(self, badge: Badge, pulse: Pulse) -> int:
         with self._changed:
             member = self._heard(badge)
-            member.unattended = unattended
-            if farewell:
-                self._drop(member, f"{badge.name} has left: {farewell}")
+            member.unattended, member.stuck = pulse.unattended, pulse.stuck
+            if pulse.farewell:
+                self._drop(member, f"{badge.name} has left: {pulse.farewell[:2000]}")
                 return 0
         with member.news.listening_async() as news:
             deadline = time.monotonic() + min(self.config.cluster.silent_seconds / _PULSES, _ORDER_SECONDS)
-            while member.hurry in (0, hurried) and not self._released and (left := deadline - time.monotonic()) > 0:
+            while (
+                member.hurry in (0, pulse.hurried) and not self._released and (left := deadline - time.monotonic()) > 0
+            ):
                 await changes.wait(news, left)
                 news.clear()
         if self._released:
@@ -121,7 +129,7 @@ class Roster:
             return "a worker from outside"
         if any(member.unattended for member in rollouts):
             return AN_EXPERT
-        lacking = (job for job in (Job.ROLLOUT, Job.TRAINER) if self.losses[job] and not self.present(job))
+        lacking = (job for job in Job if self.losses[job] and not self.present(job))
         return next((f"a new {job} worker" for job in lacking), None)
 
     def assign(self, member: Member, order: Order) -> Task:
@@ -188,8 +196,12 @@ class Roster:
                 member.news.announce()
 
     def _heard(self, badge: Badge) -> Member:
-        """One that was dropped and comes back is a new member, with nothing of its old order."""
+        """A guest that was dropped and comes back is a new member, with nothing of its old order."""
         if badge.key not in self._members:
+            if badge.key in self._replaced:
+                raise ConflictError(f"Another has taken the place of {badge.name}.")
+            if badge.slot is None and not badge.key.startswith(self.ticket):
+                raise NotFoundError("This worker has not joined since the run was resumed.")
             if badge.slot is None and badge.job != Job.ROLLOUT:
                 raise InputError("Only a rollout worker can join from outside. An expert claims queries instead.")
             if len(self._members) >= MAX_WORKERS:
@@ -210,13 +222,15 @@ class Roster:
 
     def _remove(self, member: Member, cause: str) -> None:
         del self._members[member.badge.key]
+        if member.badge.slot is not None:
+            self._replaced.add(member.badge.key)
         self.last_loss[member.badge.job] = cause
         if member.task:
             member.task.lost = cause
 
     def _note(self, job: Job, cause: str) -> None:
         self.losses[job] += 1
-        self.last_loss[job] = cause
+        self.last_loss[job], self.lost_at[job] = cause, time.monotonic()
         self._incidents.append((job, cause[:1].upper() + cause[1:]))
         self._changed.notify_all()
 

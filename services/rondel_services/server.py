@@ -67,6 +67,7 @@ def serving(service: Service, config: ServiceConfig, run_id: str | None = None) 
     with ExitStack() as stack:
         credentials, exposed = _credentials(config, stack), is_exposed(config)
         token, tls = credentials.token if credentials else secrets.token_hex(24), exposed and config.tls
+        service.machine = None if exposed else socket.gethostname()
 
         def run() -> None:
             try:
@@ -81,7 +82,7 @@ def serving(service: Service, config: ServiceConfig, run_id: str | None = None) 
         stack.callback(thread.join)
         stack.callback(stop.set_result, None)
         replica = started.result().model_copy(update={"coordinates": run_id is not None})
-        service.replica, service.machine = replica, None if exposed else socket.gethostname()
+        service.replica = replica
         stack.enter_context(_registered(service, replica, token, run_id))
         link = Link(replica.http, token, run_id, credentials.pin if credentials and tls else "")
         yield Addresses(link, Endpoint.of(replica, token), exposed)
@@ -120,12 +121,12 @@ async def _serve(
     started: Future[Replica],
     stop: Future[None],
 ) -> None:
-    access = Access(service.db, token, config.max_rate)
+    access = Access(service.db, token, config.max_rate, service.machine)
     with _bind(config, "http_port") as listener:
         # Connections inherit this. Without it each reply's body waits some 40 ms for its headers' ACK.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         grpc_server = await grpc_api.create_server(service, access)
-        certificate, address = tls.certificate_file.read_text() if tls else "", listener.getsockname()[0]
+        certificate, address = tls.certificate if tls else "", listener.getsockname()[0]
         try:
             if tls:
                 identity = grpc.ssl_server_credentials([(tls.key_file.read_bytes(), certificate.encode())])

@@ -27,6 +27,7 @@ class Car(Racetrack):
         Path(f"/srv/shared/{NAME} on {socket.gethostname()}").touch()
         return super().reset(**arguments)
 """
+JOBS = "import ray, sys; ray.init(sys.argv[1]); print(ray._private.state.jobs())"
 
 
 def test_a_run_on_three_hosts_and_a_database_reaches_the_score_of_one_machine():
@@ -69,7 +70,9 @@ def test_a_run_on_three_hosts_and_a_database_reaches_the_score_of_one_machine():
         assert [one["labels"] for one in status["rounds"]] == [1000] * len(status["rounds"])
         with psycopg.connect(postgres.local_url) as connection:
             stored = str(connection.execute("SELECT runs::text FROM runs").fetchall())
-        for text in made.log("run"), shown, stored, (head.folder / "run/run.json").read_text():
+        jobs = head.run("python", "-c", JOBS, ray.address).stdout
+        assert "Entrypoint" in jobs
+        for text in jobs, made.log("run"), shown, stored, (head.folder / "run/run.json").read_text():
             assert token not in text
             assert postgres.password not in text
         for node in first, second:

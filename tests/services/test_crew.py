@@ -9,8 +9,9 @@ import pytest
 
 from rondel_core.config import ServiceConfig
 from rondel_core.errors import ConflictError, InputError, RondelError, WorkerLostError
-from rondel_core.orders import Badge, CollectOrder, Job, Outcome, PlayOrder, TrainOrder
+from rondel_core.orders import Badge, CollectOrder, Job, Outcome, PlayOrder, Pulse, TrainOrder
 from rondel_core.outline import Outline
+from rondel_core.watchdog import watched
 from rondel_db import reports, runs
 from rondel_proto.client import Client
 from rondel_services.crew import Crew
@@ -40,20 +41,22 @@ class Site:
 
     def hire(self, slot, before=lambda order, worker: None, job=Job.ROLLOUT):
         """`before` can hold the worker up, and give an outcome in place of doing the work."""
-        worker = attendance.Attendance(Assignment(self.run, self.endpoint, self.roster.config, None), job, "w", slot)
+        worker = attendance.Attendance(
+            Assignment(self.run, self.endpoint, self.roster.config, None), job, "w", slot, self.roster.ticket
+        )
 
         def carry_out(order):
             self.orders.append((slot, order))
             return before(order, worker) or self.work(order)
 
         def serve():
-            with suppress(SystemExit):
+            with suppress(SystemExit, ConflictError):
                 worker.serve(carry_out)
 
-        count = len(self.roster.idle(job))
+        count = len(self.roster.present(job))
         self.threads.append(threading.Thread(target=serve, daemon=True))
         self.threads[-1].start()
-        assert self.roster.wait(lambda: len(self.roster.idle(job)) > count, 60)
+        assert self.roster.wait(lambda: sum(one.takes_orders for one in self.roster.present(job)) > count, 60)
 
     def work(self, order):
         if isinstance(order, CollectOrder):
@@ -77,9 +80,7 @@ class Site:
 
 
 @pytest.fixture
-def site(db, monkeypatch):
-    # The test runner has a use of its own for the timer.
-    monkeypatch.setattr(attendance, "watchdog", lambda _: ExitStack())
+def site(db):
     with ExitStack() as stack:
         yield lambda **settings: Site(db, stack, **settings)
 
@@ -119,7 +120,12 @@ def test_on_a_cluster_a_slow_workers_share_goes_to_the_others_and_then_shrinks(s
 def test_a_worker_that_wakes_after_its_order_has_gone_to_others_is_refused_and_starts_afresh(site):
     at, wake = site(**CLUSTER), threading.Event()
     at.hire(0)
-    at.hire(1, lambda *_: wake.wait(60) and None)
+
+    def hang(*_):
+        with watched:
+            wake.wait(60)
+
+    at.hire(1, hang)
     at.fill(20)
     wake.set()
     at.roster.wait(lambda: len(at.roster.idle(Job.ROLLOUT)) == 2, 60)
@@ -142,7 +148,8 @@ def test_a_worker_that_joins_in_the_middle_of_an_order_gets_a_share(site):
     at = site(**CLUSTER)
     at.hire(0, lambda order, worker: until_hurried(order, worker) if order.labels == 10 else None)
     (filling := threading.Thread(target=at.fill, args=[10])).start()
-    at.roster.wait(lambda: not at.roster.idle(Job.ROLLOUT), 60)
+    while not at.orders:
+        time.sleep(0.01)
     at.hire(None)
     filling.join(60)
     (guests,) = (order for slot, order in at.orders if slot is None)
@@ -161,11 +168,15 @@ def test_every_trainer_gets_the_order_and_the_loss_of_one_ends_it(site):
 
 def test_the_silent_are_dropped_unless_it_was_the_coordinator_that_stood_still(site, monkeypatch):
     at, badge = site(**CLUSTER), Badge(new_lease(), Job.ROLLOUT, "quiet", 0)
-    at.client.pulse(at.run, badge)
+    at.client.pulse(at.run, badge, Pulse())
     clock = itertools.chain([start := time.monotonic() + 100], itertools.count(start, 0.4))
     with monkeypatch.context() as patch:
         patch.setattr("rondel_services.roster.time", type("Clock", (), {"monotonic": clock.__next__}))
         assert [at.roster.drop_silent() for _ in range(5)] == [[], [], [], [], [badge]]
+    with pytest.raises(ConflictError, match="taken the place"):
+        at.client.pulse(at.run, badge, Pulse())
+    with pytest.raises(RondelError, match="has not joined"):
+        at.client.pulse(at.run, Badge(new_lease(), Job.ROLLOUT, "from before a resume"), Pulse())
 
 
 def test_a_cluster_that_never_places_a_worker_is_not_waited_for_for_ever(site):
@@ -176,7 +187,7 @@ def test_a_cluster_that_never_places_a_worker_is_not_waited_for_for_ever(site):
 def test_a_worker_from_outside_must_have_the_runs_environment_and_version(site, monkeypatch):
     at, ours = site(), Outline(ECHO_SPACES.to_json(), {"the time limit": "10"}, 10)
     at.reception.open(ours, labels_live=True)
-    assert at.client.join(at.run, ours) == (at.roster.config, True)
+    assert at.client.join(at.run, ours) == (at.roster.config, True, at.roster.ticket)
     with pytest.raises(ConflictError, match="the time limit was 10 and is now 20"):
         at.client.join(at.run, Outline(ours.spaces, {"the time limit": "20"}, 10))
     with pytest.raises(InputError, match="spaces cannot be read"):
@@ -186,3 +197,23 @@ def test_a_worker_from_outside_must_have_the_runs_environment_and_version(site, 
     monkeypatch.setattr("rondel_proto.client.version", lambda _: "0.0")
     with pytest.raises(ConflictError, match=r"this worker has 0\.0"):
         at.client.join(at.run)
+
+
+def test_the_loss_of_all_experts_with_their_node_is_one_failed_try(site):
+    at = site(**CLUSTER)
+    crew = Crew(at.db, at.roster, expert_workers=3)
+    for slot in range(2):
+        at.roster.lose(Job.EXPERT, slot, "Its node is gone.")
+        crew.check_labelers()
+    at.roster.lose(Job.EXPERT, 2, "Its node is gone.")
+    with pytest.raises(WorkerLostError):
+        crew.check_labelers()
+    crew.check_labelers()
+    assert at.roster.awaiting() == "a new expert worker"
+
+
+def test_a_round_runs_out_of_states_even_if_a_slow_worker_never_finds_that_out(site):
+    at = site(**CLUSTER)
+    at.hire(0, lambda *_: Outcome(exhausted=True))
+    at.hire(1, until_hurried)
+    assert not at.crew.collect(CollectOrder(0, 0, 0, 10))

@@ -79,6 +79,9 @@ def test_off_loopback_there_is_tls_and_no_replica_without_it_is_named(db, addres
         assert rondel.status(str(replace(safe.link, run=run))).id == run
         with closing(Client(safe.grpc)) as client:
             assert len(client.find_replicas(run)) == 1
+        # A service on loopback prints its token to any log.
+        with pytest.raises(AuthError):
+            rondel.status(str(replace(safe.link, token=addresses.grpc.token)))
         with pytest.raises(UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
             rondel.status(str(replace(safe.link, pin="")))
         with pytest.raises(AuthError, match="not sent"):

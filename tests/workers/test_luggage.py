@@ -22,8 +22,9 @@ def sent(*names, **values):
 def test_the_codes_folder_goes_without_secrets_runs_and_environments():
     kept = {"lab/arm.py", "lab/meshes/arm.stl", "extra/table.csv", "scene.xml"}
     left = ["lab/.env", "lab/.git/HEAD", "lab/venv/pyvenv.cfg", "lab/runs/a/run.json", "lab/keys/key.pem"]
-    left += ["lab/keys/token", "lab/film.mp4", "other.py"]
+    left += ["lab/keys/token", "lab/token", "lab/film.mp4", "other.py"]
     Path("lab").mkdir()
+    Path("lab/run.toml").write_text('db = "postgresql://ada:hunter2@db/runs"')
     Path("lab/loop").symlink_to(Path.cwd())
     assert (
         sent(*kept, *left, **{"cluster.exclude": "*.mp4", "cluster.files": "extra", "env_kwargs.xml": "scene.xml"})

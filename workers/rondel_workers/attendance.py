@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from rondel_core.errors import ConflictError, FinishedError, RondelError, UnavailableError
-from rondel_core.orders import Badge, Job, Order, Outcome
-from rondel_core.watchdog import watchdog
+from rondel_core.orders import Badge, Job, Order, Outcome, Pulse
+from rondel_core.watchdog import watched
 from rondel_proto.client import Client
 from rondel_workers.assignment import Assignment
 
@@ -18,8 +18,8 @@ _REFUSALS = (ConflictError, UnavailableError)
 
 
 class Attendance:
-    def __init__(self, assignment: Assignment, job: Job, name: str, slot: int | None = None) -> None:
-        self._assignment, self._badge = assignment, Badge(secrets.token_hex(16), job, name, slot)
+    def __init__(self, assignment: Assignment, job: Job, name: str, slot: int | None = None, ticket: str = "") -> None:
+        self._assignment, self._badge = assignment, Badge(ticket + secrets.token_hex(16), job, name, slot)
         self._order = self._hurry = 0
         self.unattended = False
         """Set while the worker waits for a remote expert."""
@@ -30,12 +30,7 @@ class Attendance:
 
     @contextmanager
     def present(self) -> Iterator[None]:
-        """In this block, a hang in the user's code ends the process."""
-        with (
-            closing(Client(self._assignment.endpoint, patience=0)) as client,
-            watchdog(self._assignment.config.cluster.hang_seconds),
-            suppress(FinishedError),
-        ):
+        with closing(Client(self._assignment.endpoint, patience=0)) as client, suppress(FinishedError):
             threading.Thread(target=self._keep_pulsing, args=(client,), name="rondel-pulse", daemon=True).start()
             yield
 
@@ -53,13 +48,15 @@ class Attendance:
     def leave(self, cause: str) -> None:
         """Spare the coordinator the wait until this worker's silence shows."""
         with closing(Client(self._assignment.endpoint, _FAREWELL_SECONDS, 0)) as client, suppress(RondelError):
-            client.pulse(self._assignment.run_id, self._badge, farewell=cause)
+            client.pulse(self._assignment.run_id, self._badge, Pulse(farewell=cause))
 
     def _keep_pulsing(self, client: Client) -> None:
         """Until the client is closed."""
         with suppress(ValueError):
             while True:
+                stuck = watched.seconds > self._assignment.config.cluster.silent_seconds
                 try:
-                    self._hurry = client.pulse(self._assignment.run_id, self._badge, self._hurry, self.unattended)
+                    pulse = Pulse(self._hurry, self.unattended, stuck)
+                    self._hurry = client.pulse(self._assignment.run_id, self._badge, pulse)
                 except RondelError:
                     time.sleep(_RETRY_SECONDS)

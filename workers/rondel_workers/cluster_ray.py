@@ -2,9 +2,10 @@
 
 import logging
 import os
+import signal
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -16,9 +17,16 @@ _REACH_SECONDS = 10
 def connect(address: str) -> None:
     import ray
 
-    # Ray would replace the caller's SIGTERM handler for good.
-    with mock.patch("ray._private.utils.set_sigterm_handler"):
+    with (
+        # Ray would replace the caller's SIGTERM handler for good.
+        mock.patch("ray._private.utils.set_sigterm_handler"),
+        # And it would list the command line, with any password in it, among the cluster's jobs.
+        mock.patch("ray._private.utils.get_entrypoint_name", return_value="rondel"),
+    ):
         ray.init(address=address, logging_level=logging.ERROR)
+    # Its native handler would print a clean stop as a crash. Only the main thread can take the signal back.
+    with suppress(ValueError, TypeError):
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
 
 
 def node_address() -> str:

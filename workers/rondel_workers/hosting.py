@@ -4,13 +4,15 @@ import gc
 import math
 import os
 import pickle
+import socket
 from contextlib import closing
 from typing import Any
 
 import ray
 
-from rondel_core.errors import RondelError, blaming
+from rondel_core.errors import RondelError, WorkerLostError, blaming
 from rondel_core.orders import Job
+from rondel_core.watchdog import watchdog
 from rondel_workers.assignment import Assignment
 from rondel_workers.attendance import Attendance
 from rondel_workers.luggage import Luggage
@@ -38,14 +40,18 @@ class Host:
 
                 lead_team(assignment.config.train, gpus, luggage, sent)
             else:
-                _work(assignment, job, slot, gpus)
+                with watchdog(assignment.config.cluster.hang_seconds):
+                    _work(assignment, job, slot, gpus)
         except RondelError as error:
             return error
         return None
 
 
 def settle(luggage: Luggage, sent: bytes, cpus: float) -> Assignment:
-    luggage.unpack(ray.get_runtime_context().get_node_id())
+    try:
+        luggage.unpack(ray.get_runtime_context().get_node_id())
+    except OSError as error:
+        raise WorkerLostError(f"The run's files could not be put on {socket.gethostname()}: {error}") from error
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(math.ceil(cpus))
     # Importing torch makes a great many objects that stay, and the collector would go over them again and again.
     gc.set_threshold(_YOUNG_OBJECTS)

@@ -7,6 +7,7 @@ each other.
 import fnmatch
 import io
 import os
+import re
 import secrets
 import shutil
 import site
@@ -30,7 +31,8 @@ MAX_FILES = 20_000
 
 # A folder that has one of these is a virtual environment, a run, or a service's credentials.
 _MARKS = ("pyvenv.cfg", "conda-meta", "run.json", "rondel.db", "key.pem")
-_NEVER = (".*", "__pycache__", "node_modules")
+_NEVER = (".*", "__pycache__", "node_modules", "key.pem", "token", "endpoints.json")
+_URL_WITH_PASSWORD = re.compile(rb"://[^/\s]*:[^/\s]*@|[?&]password=")
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,9 @@ def files_for(config: RunConfig) -> list[Path]:
     total = 0
     for place in dict.fromkeys(_places(config)):
         for file in _files_in(place, (*_NEVER, *config.cluster.exclude)):
+            # As a run's own settings may be.
+            if file.suffix.lower() == ".toml" and _URL_WITH_PASSWORD.search(file.read_bytes()):
+                continue
             total += 0 if file in found else found.setdefault(file, file.stat().st_size)
             if total > MAX_BYTES or len(found) > MAX_FILES:
                 raise InputError(
@@ -115,7 +120,9 @@ def _places(config: RunConfig) -> Iterator[Path]:
         source = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(source, str) and not _is_rondels(module.__spec__.name if module.__spec__ else name):
             file = Path(source).absolute()
-            if file.is_file() and not any(file.resolve().is_relative_to(Path(one).resolve()) for one in installed):
+            if file.is_file() and not any(
+                file.parent.resolve().is_relative_to(Path(one).resolve()) for one in installed
+            ):
                 yield file.parent
 
 

@@ -11,7 +11,9 @@ from typing import Any, Protocol
 
 import ray
 import ray.cloudpickle
+from ray._private.state import available_resources_per_node
 from ray.exceptions import RayError, RayTaskError
+from ray.util.placement_group import placement_group_table
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rondel_core.config import RunConfig
@@ -26,6 +28,8 @@ from rondel_workers.ray_train import require_ray_train
 _POLL_SECONDS = 0.1
 _CLOSE_SECONDS = 5
 _CROWDED_SECONDS = 3
+_SHORT_LIFE_SECONDS = 10
+_LONGEST_PAUSE_SECONDS = 30
 _ROUNDING = 1e-6
 
 
@@ -35,6 +39,7 @@ class Overseer(Protocol):
     def lose(self, job: Job, slot: int | None, cause: str) -> None: ...
     def fail(self, error: BaseException) -> None: ...
     def drop_silent(self) -> list[Badge]: ...
+    def present(self, job: Job) -> Sequence[object]: ...
     def release(self) -> None: ...
 
 
@@ -51,6 +56,9 @@ class _Post:
     serving: Any = None
     node: str | None = None
     since: float = 0
+    """When that actor was started, or room was last made for it."""
+    short_lives: int = 0
+    not_before: float = 0
 
 
 def require_room(config: RunConfig, problem: Problem) -> None:
@@ -130,11 +138,12 @@ class _Keeper:
         silent = {(one.job, 0 if one.job == Job.TRAINER else one.slot) for one in self._overseer.drop_silent()}
         for post in self._posts:
             if (post.job, post.slot) in silent:
-                self._end(post)
+                team = post.job == Job.TRAINER and self._config.train.workers > 1
+                self._end(post, "The other trainers are started anew with it." if team else None)
         watched = {post.placing or post.serving: post for post in self._posts if post.actor}
         if not watched:
-            return
-        if ray.wait(list(watched), timeout=_POLL_SECONDS)[0]:
+            time.sleep(_POLL_SECONDS)
+        elif ray.wait(list(watched), timeout=_POLL_SECONDS)[0]:
             for reference in ray.wait(list(watched), num_returns=len(watched), timeout=0)[0]:
                 self._hear(watched[reference], reference)
 
@@ -155,16 +164,28 @@ class _Keeper:
         """On a cluster that is too small, the trainer, one expert worker and one rollout worker come first."""
         placed = {post.job for post in self._posts if post.node}
         first = [post for post in self._posts if post.slot == 0 and post.job not in placed]
+        if self._config.train.workers > 1 and not self._overseer.present(Job.TRAINER):
+            # Ray Train needs room for the whole team at once, which small workers would leave only in pieces.
+            first = [post for post in self._posts if post.job == Job.TRAINER]
         crowded = bool(self._config.ray_address and first)
         for post in self._posts:
-            if not post.actor and (post in first or not crowded):
+            if not post.actor and (post in first or not crowded) and time.monotonic() >= post.not_before:
                 self._start(post)
-        if crowded and (late := [post for post in first if time.monotonic() - post.since > _CROWDED_SECONDS]):
+        if crowded and (
+            late := [post for post in first if post.actor and time.monotonic() - post.since > _CROWDED_SECONDS]
+        ):
             self._make_room(late[0])
 
     def _make_room(self, post: _Post) -> None:
         post.since = time.monotonic()
-        if ray.available_resources().get("CPU", 0) + _ROUNDING >= post.cpus:
+        if post.node:
+            # A team's leader reserves nothing, and its members wait as a group.
+            lacks_room = any(group["state"] == "PENDING" for group in placement_group_table().values())
+        else:
+            nodes = available_resources_per_node().values()  # type: ignore[no-untyped-call]
+            free = (has.get("CPU", 0) for has in nodes)
+            lacks_room = max(free, default=0) + _ROUNDING < post.cpus
+        if not lacks_room:
             return
         for waiting in (other for other in self._posts if other.slot and not other.node):
             self._end(waiting)
@@ -176,6 +197,9 @@ class _Keeper:
     def _start(self, post: _Post) -> None:
         # The service of a run that is on no cluster listens on loopback, so its workers must be on this machine.
         where = "SPREAD" if self._config.ray_address else NodeAffinitySchedulingStrategy(self._luggage.node, soft=False)
+        if post.job == Job.TRAINER and self._config.train.gpus is None:
+            # Nobody asked for a GPU, so the run must not wait for one whose node has left.
+            post.gpus *= ray.cluster_resources().get("GPU", 0) >= post.gpus * self._config.train.workers
         # Ray Train reserves what the members of a team need.
         own = post.job != Job.TRAINER or self._config.train.workers == 1
         options = self._host.options(num_cpus=post.cpus * own, num_gpus=post.gpus * own, scheduling_strategy=where)
@@ -200,6 +224,9 @@ class _Keeper:
             self._nodes.add(told)
         elif isinstance(told, WorkerLostError | UnavailableError):
             self._end(post, str(told))
+            # A node that can start no worker must not be tried without a pause.
+            post.short_lives = (post.short_lives + 1) * (time.monotonic() - post.since < _SHORT_LIFE_SECONDS)
+            post.not_before = time.monotonic() + min(max(post.short_lives - 2, 0), _LONGEST_PAUSE_SECONDS)
         else:
             # It has been released, or has met a fault that a new actor would meet again.
             self._posts.remove(post)

@@ -12,8 +12,9 @@ from typing import Any
 import ray
 
 from rondel_core.config import TrainConfig
-from rondel_core.errors import RondelError, UnavailableError, WorkerLostError, missing_extra
+from rondel_core.errors import ConflictError, RondelError, UnavailableError, WorkerLostError, missing_extra
 from rondel_core.orders import Job
+from rondel_core.watchdog import watchdog
 from rondel_workers.attendance import Attendance
 from rondel_workers.cluster_ray import node_address
 from rondel_workers.hosting import settle
@@ -26,7 +27,7 @@ def require_ray_train() -> None:
 
 
 def lead_team(config: TrainConfig, gpus: float, luggage: Luggage, sent: bytes) -> None:
-    from ray.train.torch import TorchTrainer
+    from ray.train.v2.torch.torch_trainer import TorchTrainer
     from ray.train.v2.api.config import RunConfig, ScalingConfig
     from ray.train.v2.api.exceptions import TrainingFailedError
 
@@ -47,7 +48,7 @@ def lead_team(config: TrainConfig, gpus: float, luggage: Luggage, sent: bytes) -
             trainer.fit()
         except TrainingFailedError as error:
             for cause in getattr(error, "worker_failures", {}).values():
-                if isinstance(cause, RondelError) and not isinstance(cause, UnavailableError):
+                if isinstance(cause, RondelError) and not isinstance(cause, UnavailableError | ConflictError):
                     raise cause from None
             raise WorkerLostError(f"A trainer died: {str(error).strip().splitlines()[-1]}") from None
 
@@ -63,8 +64,11 @@ def _be_member(given: dict[str, Any]) -> None:
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     context = ray.train.get_context()
     rank, device = context.get_world_rank(), str(ray.train.torch.get_device())
-    with closing(
-        TrainerWorker(assignment, Team(device, rank, context.get_world_size(), torch.distributed.all_reduce))
-    ) as worker:
+    with (
+        closing(
+            TrainerWorker(assignment, Team(device, rank, context.get_world_size(), torch.distributed.all_reduce))
+        ) as worker,
+        watchdog(assignment.config.cluster.hang_seconds),
+    ):
         # The others would wait for ever for one that had given up its order and stayed.
         Attendance(assignment, Job.TRAINER, f"trainer {rank}", rank).serve(worker.carry_out, survives=())

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from rondel_proto.v1 import monitoring_pb2 as rondel__proto_dot_v1_dot_monitoring__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1drondel_proto/v1/working.proto\x12\trondel.v1\x1a rondel_proto/v1/monitoring.proto\"W\n\x0bJoinRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\'\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32\x12.rondel.v1.Outline\"3\n\x0cJoinResponse\x12\x0e\n\x06\x63onfig\x18\x01 \x01(\t\x12\x13\n\x0blabels_live\x18\x02 \x01(\x08\"[\n\x05\x42\x61\x64ge\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x11\n\x04slot\x18\x05 \x01(\x05H\x00\x88\x01\x01\x42\x07\n\x05_slot\"k\n\x10NextOrderRequest\x12 \n\x06worker\x18\x01 \x01(\x0b\x32\x10.rondel.v1.Badge\x12\x10\n\x08\x66inished\x18\x02 \x01(\x03\x12#\n\x07outcome\x18\x03 \x01(\x0b\x32\x12.rondel.v1.Outcome\"N\n\x07Outcome\x12\x0e\n\x06labels\x18\x01 \x01(\x03\x12\x11\n\texhausted\x18\x02 \x01(\x08\x12\x0f\n\x07returns\x18\x03 \x03(\x01\x12\x0f\n\x07refusal\x18\x04 \x01(\t\"\xb4\x01\n\x11NextOrderResponse\x12\n\n\x02id\x18\x01 \x01(\x03\x12*\n\x07\x63ollect\x18\x02 \x01(\x0b\x32\x17.rondel.v1.CollectOrderH\x00\x12$\n\x04play\x18\x03 \x01(\x0b\x32\x14.rondel.v1.PlayOrderH\x00\x12&\n\x05train\x18\x04 \x01(\x0b\x32\x15.rondel.v1.TrainOrderH\x00\x12\x10\n\x08released\x18\x05 \x01(\x08\x42\x07\n\x05order\"\xb3\x01\n\x0c\x43ollectOrder\x12\r\n\x05round\x18\x01 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x0c\n\x04\x62\x65ta\x18\x03 \x01(\x01\x12\x0e\n\x06labels\x18\x04 \x01(\x03\x12\x0e\n\x06number\x18\x05 \x01(\x05\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x13\n\x0bretractions\x18\x07 \x03(\x05\x12\x11\n\tstaleness\x18\x08 \x01(\x05\x12\x0e\n\x06worker\x18\t \x01(\x05\x12\x0c\n\x04\x63rew\x18\n \x01(\x05\".\n\tPlayOrder\x12\x12\n\ncontestant\x18\x01 \x01(\t\x12\r\n\x05seeds\x18\x02 \x03(\x03\"F\n\nTrainOrder\x12\r\n\x05round\x18\x01 \x01(\x05\x12\x13\n\x0bretractions\x18\x02 \x03(\x05\x12\x14\n\x0c\x66rom_scratch\x18\x03 \x01(\x08\"g\n\x0cPulseRequest\x12 \n\x06worker\x18\x01 \x01(\x0b\x32\x10.rondel.v1.Badge\x12\x0f\n\x07hurried\x18\x02 \x01(\x03\x12\x12\n\nunattended\x18\x03 \x01(\x08\x12\x10\n\x08\x66\x61rewell\x18\x04 \x01(\t\"\x1e\n\rPulseResponse\x12\r\n\x05hurry\x18\x01 \x01(\x03\x32\xc6\x01\n\x07Working\x12\x37\n\x04Join\x12\x16.rondel.v1.JoinRequest\x1a\x17.rondel.v1.JoinResponse\x12\x46\n\tNextOrder\x12\x1b.rondel.v1.NextOrderRequest\x1a\x1c.rondel.v1.NextOrderResponse\x12:\n\x05Pulse\x12\x17.rondel.v1.PulseRequest\x1a\x18.rondel.v1.PulseResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1drondel_proto/v1/working.proto\x12\trondel.v1\x1a rondel_proto/v1/monitoring.proto\"W\n\x0bJoinRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\'\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32\x12.rondel.v1.Outline\"C\n\x0cJoinResponse\x12\x0e\n\x06\x63onfig\x18\x01 \x01(\t\x12\x13\n\x0blabels_live\x18\x02 \x01(\x08\x12\x0e\n\x06ticket\x18\x03 \x01(\t\"[\n\x05\x42\x61\x64ge\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x11\n\x04slot\x18\x05 \x01(\x05H\x00\x88\x01\x01\x42\x07\n\x05_slot\"k\n\x10NextOrderRequest\x12 \n\x06worker\x18\x01 \x01(\x0b\x32\x10.rondel.v1.Badge\x12\x10\n\x08\x66inished\x18\x02 \x01(\x03\x12#\n\x07outcome\x18\x03 \x01(\x0b\x32\x12.rondel.v1.Outcome\"N\n\x07Outcome\x12\x0e\n\x06labels\x18\x01 \x01(\x03\x12\x11\n\texhausted\x18\x02 \x01(\x08\x12\x0f\n\x07returns\x18\x03 \x03(\x01\x12\x0f\n\x07refusal\x18\x04 \x01(\t\"\xb4\x01\n\x11NextOrderResponse\x12\n\n\x02id\x18\x01 \x01(\x03\x12*\n\x07\x63ollect\x18\x02 \x01(\x0b\x32\x17.rondel.v1.CollectOrderH\x00\x12$\n\x04play\x18\x03 \x01(\x0b\x32\x14.rondel.v1.PlayOrderH\x00\x12&\n\x05train\x18\x04 \x01(\x0b\x32\x15.rondel.v1.TrainOrderH\x00\x12\x10\n\x08released\x18\x05 \x01(\x08\x42\x07\n\x05order\"\xb3\x01\n\x0c\x43ollectOrder\x12\r\n\x05round\x18\x01 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x0c\n\x04\x62\x65ta\x18\x03 \x01(\x01\x12\x0e\n\x06labels\x18\x04 \x01(\x03\x12\x0e\n\x06number\x18\x05 \x01(\x05\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x13\n\x0bretractions\x18\x07 \x03(\x05\x12\x11\n\tstaleness\x18\x08 \x01(\x05\x12\x0e\n\x06worker\x18\t \x01(\x05\x12\x0c\n\x04\x63rew\x18\n \x01(\x05\".\n\tPlayOrder\x12\x12\n\ncontestant\x18\x01 \x01(\t\x12\r\n\x05seeds\x18\x02 \x03(\x03\"F\n\nTrainOrder\x12\r\n\x05round\x18\x01 \x01(\x05\x12\x13\n\x0bretractions\x18\x02 \x03(\x05\x12\x14\n\x0c\x66rom_scratch\x18\x03 \x01(\x08\"v\n\x0cPulseRequest\x12 \n\x06worker\x18\x01 \x01(\x0b\x32\x10.rondel.v1.Badge\x12\x0f\n\x07hurried\x18\x02 \x01(\x03\x12\x12\n\nunattended\x18\x03 \x01(\x08\x12\x10\n\x08\x66\x61rewell\x18\x04 \x01(\t\x12\r\n\x05stuck\x18\x05 \x01(\x08\"\x1e\n\rPulseResponse\x12\r\n\x05hurry\x18\x01 \x01(\x03\x32\xc6\x01\n\x07Working\x12\x37\n\x04Join\x12\x16.rondel.v1.JoinRequest\x1a\x17.rondel.v1.JoinResponse\x12\x46\n\tNextOrder\x12\x1b.rondel.v1.NextOrderRequest\x1a\x1c.rondel.v1.NextOrderResponse\x12:\n\x05Pulse\x12\x17.rondel.v1.PulseRequest\x1a\x18.rondel.v1.PulseResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,25 +35,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOINREQUEST']._serialized_start=78
   _globals['_JOINREQUEST']._serialized_end=165
   _globals['_JOINRESPONSE']._serialized_start=167
-  _globals['_JOINRESPONSE']._serialized_end=218
-  _globals['_BADGE']._serialized_start=220
-  _globals['_BADGE']._serialized_end=311
-  _globals['_NEXTORDERREQUEST']._serialized_start=313
-  _globals['_NEXTORDERREQUEST']._serialized_end=420
-  _globals['_OUTCOME']._serialized_start=422
-  _globals['_OUTCOME']._serialized_end=500
-  _globals['_NEXTORDERRESPONSE']._serialized_start=503
-  _globals['_NEXTORDERRESPONSE']._serialized_end=683
-  _globals['_COLLECTORDER']._serialized_start=686
-  _globals['_COLLECTORDER']._serialized_end=865
-  _globals['_PLAYORDER']._serialized_start=867
-  _globals['_PLAYORDER']._serialized_end=913
-  _globals['_TRAINORDER']._serialized_start=915
-  _globals['_TRAINORDER']._serialized_end=985
-  _globals['_PULSEREQUEST']._serialized_start=987
-  _globals['_PULSEREQUEST']._serialized_end=1090
-  _globals['_PULSERESPONSE']._serialized_start=1092
-  _globals['_PULSERESPONSE']._serialized_end=1122
-  _globals['_WORKING']._serialized_start=1125
-  _globals['_WORKING']._serialized_end=1323
+  _globals['_JOINRESPONSE']._serialized_end=234
+  _globals['_BADGE']._serialized_start=236
+  _globals['_BADGE']._serialized_end=327
+  _globals['_NEXTORDERREQUEST']._serialized_start=329
+  _globals['_NEXTORDERREQUEST']._serialized_end=436
+  _globals['_OUTCOME']._serialized_start=438
+  _globals['_OUTCOME']._serialized_end=516
+  _globals['_NEXTORDERRESPONSE']._serialized_start=519
+  _globals['_NEXTORDERRESPONSE']._serialized_end=699
+  _globals['_COLLECTORDER']._serialized_start=702
+  _globals['_COLLECTORDER']._serialized_end=881
+  _globals['_PLAYORDER']._serialized_start=883
+  _globals['_PLAYORDER']._serialized_end=929
+  _globals['_TRAINORDER']._serialized_start=931
+  _globals['_TRAINORDER']._serialized_end=1001
+  _globals['_PULSEREQUEST']._serialized_start=1003
+  _globals['_PULSEREQUEST']._serialized_end=1121
+  _globals['_PULSERESPONSE']._serialized_start=1123
+  _globals['_PULSERESPONSE']._serialized_end=1153
+  _globals['_WORKING']._serialized_start=1156
+  _globals['_WORKING']._serialized_end=1354
 # @@protoc_insertion_point(module_scope)

@@ -54,19 +54,23 @@ class JoinResponse(_message.Message):
 
     CONFIG_FIELD_NUMBER: _builtins.int
     LABELS_LIVE_FIELD_NUMBER: _builtins.int
+    TICKET_FIELD_NUMBER: _builtins.int
     config: _builtins.str
     """The run's settings, as JSON. A worker must not import what they name."""
     labels_live: _builtins.bool
     """Whether nobody answers queued states, so that the worker needs an expert of its own."""
+    ticket: _builtins.str
+    """To begin its key with. After a resume, a key without the new ticket gives NOT_FOUND: join again."""
     def __init__(
         self,
         *,
         config: _builtins.str = ...,
         labels_live: _builtins.bool = ...,
+        ticket: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config", b"config", "labels_live", b"labels_live"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config", b"config", "labels_live", b"labels_live", "ticket", b"ticket"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -323,12 +327,15 @@ class PulseRequest(_message.Message):
     HURRIED_FIELD_NUMBER: _builtins.int
     UNATTENDED_FIELD_NUMBER: _builtins.int
     FAREWELL_FIELD_NUMBER: _builtins.int
+    STUCK_FIELD_NUMBER: _builtins.int
     hurried: _builtins.int
     """The last `hurry` that the worker has had."""
     unattended: _builtins.bool
     """Whether it is waiting for a remote expert."""
     farewell: _builtins.str
     """If set, the worker is ending, for this reason."""
+    stuck: _builtins.bool
+    """Whether one call of its environment or expert has outlasted the run's cluster.silent_seconds."""
     @_builtins.property
     def worker(self) -> Global___Badge: ...
     def __init__(
@@ -338,10 +345,11 @@ class PulseRequest(_message.Message):
         hurried: _builtins.int = ...,
         unattended: _builtins.bool = ...,
         farewell: _builtins.str = ...,
+        stuck: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["farewell", b"farewell", "hurried", b"hurried", "unattended", b"unattended", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["farewell", b"farewell", "hurried", b"hurried", "stuck", b"stuck", "unattended", b"unattended", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
