@@ -8,7 +8,7 @@ run: .venv/.base
 	$(BIN)/rondel run racetrack
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 install: .venv/.dev
 

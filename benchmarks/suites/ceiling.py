@@ -85,7 +85,7 @@ def _images() -> tuple[Spaces, StepBlock]:
     observation, _ = env.reset(seed=0)
     while len(frames) < (8 << 20) // (84 * 84 * 3):
         frames.append(np.asarray(Image.fromarray(env.render()).resize((84, 84))))
-        observation, _, terminated, truncated, _ = env.step(expert(observation))
+        observation, _, terminated, truncated, _ = env.step(expert(observation[None])[0])
         observation = env.reset()[0] if terminated or truncated else observation
     spaces = Spaces(Box(0, 255, (84, 84, 3), np.uint8), Free.action_space)
     return spaces, _block(spaces, np.array(frames))

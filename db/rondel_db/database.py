@@ -139,6 +139,14 @@ def _configure_postgres(connection: Any, _: Any) -> None:
         connection.execute("SET synchronous_commit = on")
     connection.commit()
 
+    def binary_cursor(*arguments: Any, plain: Any = connection.cursor_factory, **options: Any) -> Any:
+        cursor = plain(*arguments, **options)
+        # As text, a block would come in hexadecimal, at twice its size.
+        cursor.format = type(cursor.format).BINARY
+        return cursor
+
+    connection.cursor_factory = binary_cursor
+
 
 def _configure_sqlite(connection: Any, _: Any) -> None:
     # The driver would leave SELECT and DDL outside the transaction, so BEGIN is sent by hand.

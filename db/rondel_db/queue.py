@@ -201,7 +201,10 @@ def _is_about(entry: Any, block_id: int, rows: Array) -> bool:
 def _claim(db: Database, block_id: int, rows: Array, lease: str, seconds: float) -> Claim:
     with db.read() as connection:
         clip = connection.scalar(select(clips.c.data).filter_by(block_id=block_id, row=rows[0].item()))
-        return Claim(lease, seconds, take(read_steps(connection, block_id), rows), clip and unpack(clip))
+        steps = read_steps(connection, block_id)
+    # Most claims are a run of rows, which needs no copy.
+    run = slice(rows[0], rows[-1] + 1) if (rows[1:] - rows[:-1] == 1).all() else rows
+    return Claim(lease, seconds, take(steps, run), clip and unpack(clip))
 
 
 def _held(connection: Connection, run_id: str, lease: str) -> Any:
