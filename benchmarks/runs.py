@@ -16,6 +16,7 @@ from benchmarks.commands import run
 from benchmarks.judge import HELD_OUT_SEEDS, PASS_MARK, SLOTS, judge
 from benchmarks.simulators import Act, Simulators
 from benchmarks.tasks import Task
+from rondel_workers.local_pool import torch_threads
 
 RONDEL = (sys.executable, "-m", "rondel")
 
@@ -34,7 +35,8 @@ class Run:
         """Collect + train seconds and labels up to the first round that passes, or else the last."""
         yardstick = self.task.yardstick(HELD_OUT_SEEDS)
         seconds, labels, curve = 0.0, 0, []
-        with Simulators(self.task.make_env, SLOTS) as simulators:
+        # Torch's idle threads would spin, and take the cores from the simulators.
+        with Simulators(self.task.make_env, SLOTS) as simulators, torch_threads(1):
             for round_ in self.status["rounds"]:
                 seconds += round_["seconds"]["collect"] + round_["seconds"]["train"]
                 labels += round_["labels"]

@@ -1,6 +1,7 @@
 """The DAgger loop. All of its state is in the database, so it can pick up wherever a run stopped."""
 
 import itertools
+import math
 import threading
 import time
 from collections import deque
@@ -25,6 +26,8 @@ MAX_TRIES = 3
 """How often in a row one piece of work is begun and gets nowhere before the run fails."""
 
 _POLL_SECONDS = 0.2
+_OUTAGE_SECONDS = 0.5
+_SAME_OUTAGE_SECONDS = 3
 
 
 class Coordinator:
@@ -40,14 +43,20 @@ class Coordinator:
 
     def run(self, on_outage: Callable[[RondelError], None] = lambda _: None) -> None:
         """When the database has been away, the loop starts again from what it holds."""
-        patience = self._config.cluster.patience_seconds
+        patience, told_at = self._config.cluster.patience_seconds, -math.inf
 
         def outlast(error: RondelError) -> None:
-            on_outage(error)
-            patiently(lambda: runs.note_incidents(self._db, self._run_id, str(error)), patience)
+            nonlocal told_at
+            if time.monotonic() > told_at + _SAME_OUTAGE_SECONDS:
+                on_outage(error)
+                patiently(lambda: runs.note_incidents(self._db, self._run_id, str(error)), patience)
+            time.sleep(_OUTAGE_SECONDS)
+            told_at = time.monotonic()
 
         try:
-            _persisting(self._run, lambda: patiently(self._progress, patience), UnavailableError, outlast)
+            # A full disk takes some writes and refuses others, so an answer does not show that it is over.
+            tries = max(round(patience / _OUTAGE_SECONDS), 1)
+            _persisting(self._run, lambda: patiently(self._progress, patience), UnavailableError, outlast, tries)
         finally:
             self._ended.set()
             self._trainer.shutdown(wait=False, cancel_futures=True)
@@ -179,14 +188,15 @@ def _persisting(
     progress: Callable[[], object] = lambda: None,
     fault: type[RondelError] = WorkerLostError,
     recover: Callable[[RondelError], None] = lambda _: None,
+    tries: int = MAX_TRIES,
 ) -> T:
-    """Begin `work` again after each fault, unless `progress` has stayed the same through `MAX_TRIES` of them."""
-    seen: deque[object] = deque(maxlen=MAX_TRIES)
+    """Begin `work` again after each fault, unless `progress` has stayed the same through `tries` of them."""
+    seen: deque[object] = deque(maxlen=tries)
     while True:
         try:
             return work()
         except fault as error:
             recover(error)
             seen.append(progress())
-            if seen.count(seen[0]) == MAX_TRIES:
+            if seen.count(seen[0]) == tries:
                 raise

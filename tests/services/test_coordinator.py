@@ -377,3 +377,13 @@ def test_an_overlapped_run_collects_while_it_trains_and_no_further_ahead_than_al
     assert all(one.episodes for one in pool.coordinate().rounds)
     assert [order.policy_version for order in pool.orders] == [-1, 0, 0, 0, 1, 2]
     assert_complete(pool, 6)
+
+
+def test_a_database_that_answers_and_stays_full_is_waited_for_as_long_as_the_patience(db, monkeypatch):
+    monkeypatch.setattr(coordinator, "_OUTAGE_SECONDS", 0.01)
+    full = [UnavailableError("No space left on device")] * 15
+    pool = ScriptedPool(db, [10], {("train", 0): full}, rounds=1, cluster={"patience_seconds": 0.1})
+    with pytest.raises(UnavailableError):
+        pool.coordinate()
+    assert (len(full), pool.status.faults) == (5, 1)
+    assert pool.resume(rounds=1).state == State.FINISHED
