@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
 from rondel_core import settings
@@ -12,14 +12,14 @@ from rondel_core.errors import InputError
 
 Source: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 
-_IN_MEMORY = "<python> "
-
 
 @dataclass(frozen=True)
 class Arguments:
     values: settings.Settings
     callables: Mapping[str, Callable[..., Any]]
     """The `env` and the `expert`, if they were given as objects."""
+    recordings: Mapping[str, Any] = field(default_factory=dict)
+    """The `demos` that were given as arrays, by the name that they have in `values`."""
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
@@ -33,16 +33,28 @@ class Arguments:
                 "if it remembers the episode, its class."
             )
         callables = {key: given[key] for key in ("env", "expert") if callable(given.get(key))}
+        recordings = {}
+        if "demos" in given:
+            demos = given["demos"] if isinstance(given["demos"], list | tuple) else [given["demos"]]
+            given["demos"] = [os.fspath(one) for one in demos if isinstance(one, str | os.PathLike)]
+            episodes = [one for one in demos if not isinstance(one, str | os.PathLike)]
+            if not all(isinstance(one, Mapping) for one in episodes):
+                raise InputError(
+                    "demos takes paths, and dicts of arrays such as {'observations': ..., 'actions': ...}."
+                )
+            if episodes:
+                recordings = {f"{settings.IN_MEMORY}arrays": episodes[0] if len(episodes) == 1 else episodes}
+                given["demos"] += recordings
         values = settings.flatten(given)
         for key in (key for key in settings.REFERENCES if callable(values.get(key))):
             values[key] = _reference(values[key])
-            if key not in callables and values[key].startswith(_IN_MEMORY):
+            if key not in callables and values[key].startswith(settings.IN_MEMORY):
                 raise InputError(f"{key} must be in a file that can be imported, or the policy could never be loaded.")
-        return cls(values, callables)
+        return cls(values, callables, recordings)
 
     def lacks(self, config: RunConfig, key: str) -> bool:
         """Whether the run's `env` or `expert` existed only in the process that started it."""
-        return key not in self.callables and str(getattr(config, key)).startswith(_IN_MEMORY)
+        return key not in self.callables and str(getattr(config, key)).startswith(settings.IN_MEMORY)
 
     def require(self, config: RunConfig, *keys: str) -> None:
         if lacking := [key for key in keys if self.lacks(config, key)]:
@@ -58,5 +70,5 @@ def _reference(value: Callable[..., Any]) -> str:
     module = sys.modules.get(getattr(value, "__module__", None) or "")
     # Importing the main script would run it again.
     if module is None or module.__name__ == "__main__" or getattr(module, name, None) is not value:
-        return _IN_MEMORY + name.rpartition(".")[2]
+        return settings.IN_MEMORY + name.rpartition(".")[2]
     return f"{module.__name__ if module.__package__ or not module.__file__ else module.__file__}:{name}"

@@ -55,6 +55,10 @@ def run(
     policy: Annotated[
         str | None, Option(metavar="KIND", help="mlp, mixture, energy, diffusion, or file.py:Module.")
     ] = None,
+    demos: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", help="Recordings for round 0: npz, CSV, Parquet, HDF5, Minari, LeRobot, or a run."),
+    ] = None,
     rounds: Rounds = None,
     labels_per_round: Annotated[int | None, Option(help="Default: 1000, and fewer for people.")] = None,
     beta: Annotated[
@@ -74,6 +78,7 @@ def run(
         "env": env,
         "expert": expert,
         "policy": policy,
+        "demos": demos,
         "rounds": rounds,
         "labels_per_round": labels_per_round,
         "beta": beta,
@@ -163,6 +168,7 @@ def status(
 def evaluate(
     folder: Folder,
     episodes: Episodes = None,
+    env: Annotated[str | None, Option(help="Default: the run's.")] = None,
     round: Annotated[int | None, Option(help="Whose policy. Default: the best round's.")] = None,
     seed: Seed = None,
     as_json: Json = False,
@@ -172,7 +178,9 @@ def evaluate(
     """Measure a run's policy on seeds that the run never used."""
     from rondel.view import describe
 
-    result = rondel.evaluate(folder, **_options(pairs, {"episodes": episodes, "round": round, "seed": seed, "db": db}))
+    result = rondel.evaluate(
+        folder, **_options(pairs, {"episodes": episodes, "env": env, "round": round, "seed": seed, "db": db})
+    )
     print(result.model_dump_json(indent=2) if as_json else describe(result).capitalize())
 
 

@@ -22,7 +22,7 @@ from rondel_core.experts.loading import load_expert
 from rondel_core.fleet import private_randomness
 from rondel_core.orders import Job
 from rondel_core.patience import patiently
-from rondel_core.people import OWNER, SCRIPTED_LABELER, check_name
+from rondel_core.people import RESERVED, check_name
 from rondel_core.problem import Problem
 from rondel_core.spaces import Spaces
 from rondel_core.status import State
@@ -188,6 +188,6 @@ def _given(source: Source | None) -> Any:
 
 def _name(given: str | None) -> str:
     check_name(name := given or socket.gethostname())
-    if name.lower() in (OWNER, SCRIPTED_LABELER):
+    if name.lower() in RESERVED:
         raise InputError(f"The name '{name}' is Rondel's own. Choose another with --name.")
     return name

@@ -8,12 +8,13 @@ from typing import Any
 from rondel.arguments import Arguments, Source
 from rondel.folder import RunFolder
 from rondel_core import settings
-from rondel_core.config import RunConfig
+from rondel_core.config import NONE, RunConfig
 from rondel_core.errors import InputError
 from rondel_core.fleet import play, private_randomness, random_actor
 from rondel_core.problem import Problem
 from rondel_core.scoring import Yardstick, summarise
 from rondel_core.seeds import Purpose, episode_seeds
+from rondel_core.spaces import Spaces
 from rondel_core.status import Evaluation, Report
 
 
@@ -54,10 +55,17 @@ def evaluate(
     player = load_policy(folder, round, **acting)
     arguments = Arguments.of({"env": env, "expert": expert, "seed": seed, "evaluation.episodes": episodes})
     config = settings.build(settings.flatten(stored.config.model_dump()) | arguments.values)
+    if config.env == NONE:
+        raise InputError("The run had no environment. Name one to evaluate in, with --env.")
     arguments.require(config, "env")
     with private_randomness():
         problem = Problem.inspect(config, **arguments.callables)
-        if problem.spaces.to_json() != stored.outline.spaces:
+        # Spaces that were inferred from recordings have no bounds.
+        known = stored.config.env != NONE
+        fits = (
+            problem.spaces.to_json() == stored.outline.spaces if known else _alike(problem.spaces, player.policy.spaces)
+        )
+        if not fits:
             raise InputError(
                 f"The policy was trained on {player.policy.spaces}, but {config.env} has {problem.spaces}."
             )
@@ -65,7 +73,8 @@ def evaluate(
             seeds, yardstick = _seeds(config), None
             if stored.random_return is not None and problem.has_expert and not arguments.lacks(config, "expert"):
                 yardstick = Yardstick(play(fleet, problem.load_expert().driver(fleet), seeds), stored.random_return)
-            return summarise(play(fleet, Pilot(player.policy, fleet.size).act, seeds), yardstick)
+            pilot = Pilot(player.policy, fleet.size)
+            return summarise(play(fleet, lambda *seen: problem.spaces.confine(pilot.act(*seen)), seeds), yardstick)
 
 
 def check(
@@ -95,6 +104,13 @@ def check(
         expert_return_high=result.return_high,
         random_return=random,
     )
+
+
+def _alike(first: Spaces, second: Spaces) -> bool:
+    ours, theirs = (
+        {name: leaf.shape for name, leaf in (one.leaves | {"": one.action}).items()} for one in (first, second)
+    )
+    return ours == theirs
 
 
 def _seeds(config: RunConfig) -> list[int]:

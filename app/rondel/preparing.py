@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rondel.arguments import Arguments
-from rondel_core.config import REMOTE, PolicyConfig, RunConfig, ServiceConfig
+from rondel_core.config import NONE, REMOTE, PolicyConfig, RunConfig, ServiceConfig
 from rondel_core.errors import InputError
 from rondel_core.outline import Outline
 from rondel_workers.cluster_ray import cluster_ray
@@ -27,7 +27,7 @@ class Ready:
     service: ServiceConfig
     """With the host that workers on other nodes need."""
     problem: "Problem | None"
-    """None until a worker brings a remote environment."""
+    """None until a worker brings a remote environment, or the recordings show their spaces."""
     files: list[Path]
     """To send to the other nodes."""
 
@@ -46,7 +46,9 @@ def prepared(config: RunConfig, arguments: Arguments) -> Iterator[Ready]:
         from rondel_core.problem import Problem
 
         stack.enter_context(private_randomness())
-        problem = None if config.env == REMOTE else Problem.inspect(config, **arguments.callables).tried_out(config)
+        problem = (
+            None if config.env in (REMOTE, NONE) else Problem.inspect(config, **arguments.callables).tried_out(config)
+        )
         if problem and config.mode != "scripted":
             problem = problem.with_camera()
         from rondel_services.server import is_exposed, require_servable

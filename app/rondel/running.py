@@ -3,19 +3,22 @@
 import os
 import secrets
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rondel.arguments import Arguments, Source
 from rondel.folder import Manifest, RunFolder
-from rondel.preparing import prepared
+from rondel.preparing import Ready, prepared
 from rondel_core import settings
-from rondel_core.config import RunConfig
+from rondel_core.config import NONE, REMOTE, RunConfig
 from rondel_core.errors import InputError
+from rondel_core.outline import DEFAULT_FPS, Outline
 from rondel_core.status import RunStatus
 
 if TYPE_CHECKING:
     from rondel.view import View
+    from rondel_core.demonstrations import Demonstrations
 
 
 class Result(RunStatus):
@@ -45,12 +48,18 @@ def run(
         from rondel.conducting import Conductor
         from rondel.storage import own_database, recorded
         from rondel.view import View
-        from rondel_db import runs
+        from rondel_db import queue, runs
         from rondel_db.database import Database
         from rondel_services.roster import Roster
 
+        demos = None
+        if config.demos and config.env != REMOTE:
+            demos = _read_demos(ready, stack)
+            ready = ready if ready.problem else ready.with_outline(Outline(demos.spaces.to_json(), {}, DEFAULT_FPS))
         shared = stack.enter_context(closing(Database(config.db))) if config.db else None
-        name = config.task or Path(config.env.replace(".py:", "-")).name
+        name = config.task or (
+            Path(config.demos[0]).stem if config.env == NONE else Path(config.env.replace(".py:", "-")).name
+        )
         folder = RunFolder.fresh(name) if config.out is None else RunFolder(config.out)
         folder.create()
         stack.enter_context(folder.owned())
@@ -61,8 +70,12 @@ def run(
         conductor = Conductor(database, folder, Roster(run_id, config), view, stack)
         if ready.problem is None:
             ready = ready.with_outline(conductor.await_environment(ready))
+            demos = _read_demos(ready, stack) if config.demos else None
         assert ready.problem
-        runs.create(database, run_id, folder.path.resolve().name, config, ready.problem.outline())
+        seed = partial(queue.seed, database, run_id, demos.blocks()) if demos else None
+        runs.create(database, run_id, folder.path.resolve().name, config, ready.problem.outline(), seed)
+        if demos:
+            view.note(f"Imported {demos.pairs:,} pairs in {demos.episodes:,} episodes.")
         folder.write_manifest(Manifest(run_id=run_id, database=shared and recorded(shared.url)))
         return _wrap_up(conductor.carry_out(ready), config, folder, view)
 
@@ -97,6 +110,7 @@ def resume(
         if config == stored.config and status.final and done and not control.owes_training(database, run_id):
             stopped_early = config.target_score and status.target_reached
             more = "a higher --target-score" if stopped_early else f"--rounds with more than {len(status.rounds)}"
+            more = "its folder to a new run, as --demos" if config.expert == NONE else more
             view.note(f"This run has finished. To go on, give {more}.")
             copy_policies(database, run_id, home)
             return _wrap_up(status, config, home, view)
@@ -113,12 +127,19 @@ def resume(
             return _wrap_up(conductor.carry_out(ready), config, home, view)
 
 
+def _read_demos(ready: Ready, stack: ExitStack) -> "Demonstrations":
+    from rondel.importing import read_demos
+
+    return stack.enter_context(read_demos(ready.config, ready.arguments, ready.problem and ready.problem.spaces))
+
+
 def _wrap_up(status: RunStatus, config: RunConfig, folder: RunFolder, view: "View") -> Result:
     from rondel.curve import save_curve
 
     if status.best_round is None:
         view.summary(status)
     else:
-        save_curve(status, folder.curve)
+        if config.env != NONE:
+            save_curve(status, folder.curve)
         view.farewell(status, folder, config.policy.remembers)
     return Result(folder=folder.path, **dict(status))

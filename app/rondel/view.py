@@ -19,6 +19,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rondel.folder import RunFolder
+from rondel_core.config import NONE
 from rondel_core.errors import UnavailableError
 from rondel_core.status import Evaluation, Phase, RoundStatus, RunStatus, State
 
@@ -147,20 +148,28 @@ class View:
         if status.state == State.FINISHED and status.target_score is not None:
             outcome = "reached" if status.target_reached else "did not reach"
             self.note(f"It {outcome} the target score of {status.target_score:g}.")
-        if status.best_round is not None:
+        if status.env == NONE and status.best_round is not None:
+            done = status.rounds[status.best_round]
+            self.note(
+                f"The loss is {_loss(done.loss)}, and {_loss(done.held_out_loss)} on the tenth that was held out."
+            )
+        elif status.best_round is not None:
             fresh = f" On fresh seeds: {describe(status.final)}." if status.final else ""
             self.note(f"The best round is {status.best_round}.{fresh}")
 
     def farewell(self, status: RunStatus, folder: RunFolder, remembers: bool) -> None:
         self.summary(status)
-        self.note(f"Learning curve: {folder.given / folder.curve.name}\n\nUse the policy:")
+        if folder.curve.exists():
+            self.note(f"Learning curve: {folder.given / folder.curve.name}")
+        self.note("\nUse the policy:")
         use = "action, _ = policy.predict(observation)"
         if remembers:
             use = "state = None  # at the start of each episode\n  action, state = policy.predict(observation, state)"
         self.note(f"  import rondel\n  policy = rondel.load_policy({str(folder.given)!r})\n  {use}", "cyan")
 
     def _title(self, status: RunStatus, *notes: str) -> None:
-        self.note(f"Run {status.name}: {short(status.env)} with the expert {short(status.expert)}", "bold")
+        taught = "from demonstrations" if status.expert == NONE else f"with the expert {short(status.expert)}"
+        self.note(f"Run {status.name}: {'a policy' if status.env == NONE else short(status.env)} {taught}", "bold")
         for text in notes:
             self.note(text)
 

@@ -28,6 +28,9 @@ HUMAN = "human"
 REMOTE = "remote"
 """An `expert` or an `env` that lives in a program of its own, which joins through the service."""
 
+NONE = "none"
+"""The `expert`, or the `env` too, of a run that only clones its demonstrations."""
+
 KINDS = ("mlp", "mixture", "energy", "diffusion")
 
 DEFAULT_MAX_ROUNDS = 60
@@ -262,6 +265,18 @@ class ClusterConfig(Section):
     """How long to wait for a database or a service that is away, or for Ray to place a worker."""
 
 
+class RecordingConfig(Section):
+    """For demonstrations whose arrays or columns have unusual names. A name may be a pattern, such as `joint*`."""
+
+    observations: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    """Joined in this order. For a Dict, each is `KEY=NAME`."""
+    actions: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    episode: str | None = None
+    reward: str | None = None
+    clip: bool = False
+    """Whether actions outside the space are clipped, and not refused."""
+
+
 class RunConfig(Section):
     task: str | None = None
     """A built-in task, which supplies `env` and `expert`."""
@@ -270,6 +285,8 @@ class RunConfig(Section):
     max_episode_steps: int | None = Field(None, ge=1)
     """Replaces the environment's own time limit."""
     expert: str
+    demos: tuple[str, ...] = ()
+    """Recordings that are round 0's labels."""
     rounds: int | None = Field(None, ge=1, le=100_000)
     """Counts round 0. Without it, the run goes on until the learner matches the expert."""
     labels_per_round: int = Field(1000, ge=1, le=100_000_000)
@@ -293,6 +310,7 @@ class RunConfig(Section):
     db: str | None = Field(None, exclude=True, repr=False)
     """A database URL. Not stored, since it can hold a password."""
 
+    recording: RecordingConfig = RecordingConfig()
     policy: PolicyConfig = PolicyConfig()
     train: TrainConfig = TrainConfig()
     rollout: RolloutConfig = RolloutConfig()
@@ -314,6 +332,10 @@ class RunConfig(Section):
             raise ValueError("With people, there is no noise, and beta is 0 or 1: they drive when they choose")
         if self.target_score and not self.scripted_expert:
             raise ValueError("target_score needs a scripted expert as the yardstick, which only a built-in task has")
+        if self.env == NONE and (self.expert != NONE or self.workers or not self.demos):
+            raise ValueError("With no --env there can only be --demos, and no expert or workers")
+        if self.expert == NONE and (self.rounds != 1 or not self.demos or self.demonstration_labels):
+            raise ValueError("With no --expert there is only round 0, which clones --demos")
         needs_ray = {
             "ray_address": self.ray_address,
             "env=remote": self.env == REMOTE,
@@ -333,13 +355,14 @@ class RunConfig(Section):
     @property
     def scripted_expert(self) -> str | None:
         """The yardstick. When people teach, only a built-in task has one."""
-        if self.expert != HUMAN:
+        if self.expert not in (HUMAN, NONE):
             return self.expert
         task = TASKS.get(self.task or "")
         return task.expert if task and task.env == self.env else None
 
     def quota(self, round_index: int) -> int:
-        return (None if round_index else self.demonstration_labels) or self.labels_per_round
+        """Recordings fill round 0, however few they are, unless more is asked for."""
+        return (None if round_index else self.demonstration_labels or len(self.demos[:1])) or self.labels_per_round
 
     def is_live(self, round_index: int) -> bool:
         """Whether the round's environments wait for people, step by step."""

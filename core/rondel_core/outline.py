@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 TIME_LIMIT = "the time limit"
+DEFAULT_FPS = 10
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,9 @@ OWNER = "owner"
 """Whoever holds the token that the service printed."""
 SCRIPTED_LABELER = "expert"
 """The name on labels from the run's own scripted expert."""
+DEMONSTRATOR = "demos"
+"""The name on imported labels."""
+RESERVED = (OWNER, SCRIPTED_LABELER, DEMONSTRATOR)
 
 
 def check_name(name: str) -> None:

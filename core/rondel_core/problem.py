@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rondel_core.config import REMOTE, RunConfig
+from rondel_core.config import NONE, REMOTE, RunConfig
 from rondel_core.environments import Env, EnvSource, time_limit
 from rondel_core.errors import InputError, RondelError, blaming
 from rondel_core.experts.base import Expert
@@ -16,12 +16,11 @@ from rondel_core.experts.loading import load_expert
 from rondel_core.fleet import Fleet, random_actor
 from rondel_core.foresight import prove_memory, prove_restoring
 from rondel_core.frames import jpeg
-from rondel_core.outline import TIME_LIMIT, Outline
+from rondel_core.outline import DEFAULT_FPS, TIME_LIMIT, Outline
 from rondel_core.restoring import has_hook
 from rondel_core.spaces import Spaces
 from rondel_core.watchdog import watched
 
-_DEFAULT_FPS = 10
 _ARGUMENT = "the argument "
 
 
@@ -56,22 +55,22 @@ class Problem:
         expert: str | Callable[..., Any] | None = None,
     ) -> Self:
         """Make one environment and read its spaces. What is given stands in for the config's references."""
-        if config.env == REMOTE and env is None:
-            raise InputError("This run's environment lives on a machine of its own, so it cannot be made here.")
+        if config.env in (REMOTE, NONE) and env is None:
+            raise InputError(f"This run's environment is '{config.env}', so none can be made here.")
         source = EnvSource.of(env or config.env, config.env_kwargs, config.max_episode_steps)
         with closing(source.make()) as sample, blaming(f"Reading the spaces of {source.name}"):
             spaces = Spaces(sample.observation_space, sample.action_space)  # type: ignore[arg-type]
             made_with = sample.unwrapped.spec.kwargs if sample.unwrapped.spec else {}
             arguments = {k: v for k, v in made_with.items() if isinstance(v, bool | int | float | str)}
-            fps = float(sample.metadata.get("render_fps") or _DEFAULT_FPS)
+            fps = float(sample.metadata.get("render_fps") or DEFAULT_FPS)
             return cls(source, expert or config.scripted_expert, spaces, time_limit(sample), arguments, fps)
 
     @classmethod
     def elsewhere(cls, config: RunConfig, outline: Outline, expert: Callable[..., Any] | None = None) -> Self:
-        """For an environment that only outside workers have."""
+        """For an environment that only outside workers have, or that is known only from recordings."""
         known = outline.fingerprint.items()
         arguments = {key.removeprefix(_ARGUMENT): value for key, value in known if key.startswith(_ARGUMENT)}
-        source, spaces = EnvSource(REMOTE, REMOTE), Spaces.from_json(outline.spaces)
+        source, spaces = EnvSource(config.env, config.env), Spaces.from_json(outline.spaces)
         problem = cls(source, expert or config.scripted_expert, spaces, outline.time_limit, arguments, outline.fps)
         if not problem.has_expert:
             return problem

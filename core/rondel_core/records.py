@@ -143,3 +143,4 @@ class Checkpoint:
     data: bytes
     loss: float
     novel_fraction: float
+    held_out_loss: float | None = None

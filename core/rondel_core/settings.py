@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from rondel_core import references
-from rondel_core.config import HUMAN, PolicyConfig, RunConfig, ServiceConfig
+from rondel_core.config import HUMAN, NONE, PolicyConfig, RunConfig, ServiceConfig
 from rondel_core.errors import InputError
 from rondel_core.tasks import TASKS
 
@@ -21,6 +21,9 @@ Settings: TypeAlias = dict[str, Any]
 
 REFERENCES = ("env", "expert", "policy.kind", "policy.encoder")
 """The settings that can name a file."""
+
+IN_MEMORY = "<python> "
+"""Begins the name of what was given as an object, and so cannot be found again."""
 
 MAX_FILE_BYTES = 1 << 20
 MAX_DEPTH = 16
@@ -80,6 +83,8 @@ def read_file(path: Path) -> Settings:
         for key in REFERENCES:
             if isinstance(settings.get(key), str):
                 settings[key] = references.absolute(settings[key])
+        if settings.get("demos"):
+            settings["demos"] = _placed(settings["demos"])
     return settings
 
 
@@ -119,7 +124,11 @@ def build(settings: Settings) -> RunConfig:
         if settings.get("env", task.env) == task.env:
             own["people.controls"] = controls
         settings = own | settings | {"task": str(name).lower()}
-    places = {key: references.absolute(settings[key]) for key in REFERENCES if isinstance(settings.get(key), str)}
+    places: Settings = {
+        key: references.absolute(settings[key]) for key in REFERENCES if isinstance(settings.get(key), str)
+    }
+    if demos := settings.get("demos"):
+        places["demos"] = _placed(demos)
     settings = _implied(settings) | settings | places
     if isinstance(folder := settings.get("service.credentials"), str | Path):
         settings["service.credentials"] = str(Path(folder).expanduser().absolute())
@@ -166,6 +175,15 @@ def revise(stored: RunConfig, changes: Settings) -> RunConfig:
     return revised
 
 
+def _placed(demos: Any) -> list[str]:
+    """One path or several, made independent of the current folder."""
+    names = list(map(str, demos if isinstance(demos, list | tuple) else [demos]))
+    placed = [name if name.startswith(IN_MEMORY) else os.path.abspath(os.path.expanduser(name)) for name in names]  # noqa: PTH100, PTH111
+    if twice := [name for name in placed if placed.count(name) > 1]:
+        raise InputError(f"demos names {twice[0]} twice.")
+    return placed
+
+
 def _unplaced(key: str, settings: Settings) -> Any:
     """The files of the environment and the expert may have moved, as they do when a run moves to another machine."""
     return (
@@ -188,6 +206,13 @@ def _implied(settings: Settings) -> Settings:
         if mode != "takeover":
             implied["selection.rule"] = _PEOPLES_RULE
             implied["selection.rate"] = 0.02
+    if settings.get("demos"):
+        implied.pop("demonstration_labels", None)
+        implied |= {"env": NONE, "expert": NONE}
+        if settings.get("expert", NONE) == NONE:
+            implied["rounds"] = 1
+        if settings.get("env", NONE) == NONE:
+            implied["workers"] = 0
     if (implied | settings).get("selection.rule") == "disagreement":
         implied["policy.members"] = _MEMBERS
     return implied
@@ -242,7 +267,7 @@ def _explain(fault: ErrorDetails) -> str:
         key += f".{next(iter(value))}" if isinstance(value, dict) and value else ""
         return f"There is no setting '{key}'.{suggestion(key, known_keys())}"
     if fault["type"] == "missing" and key in ("env", "expert"):
-        return f"Name a task ({', '.join(TASKS)}), or give both --env and --expert."
+        return f"Name a task ({', '.join(TASKS)}), or give both --env and --expert, or --demos."
     if fault["type"] == "model_type":
         inside = [known for known in known_keys() if known.startswith(f"{key}.")]
         return f"{key} is a section. Set one of its keys: {', '.join(inside)}."

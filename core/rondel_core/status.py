@@ -62,6 +62,7 @@ class RoundStatus(Evaluation):
     labels: int = Field(description="Labels that this round added.")
     total_labels: int = Field(description="Labels up to and including this round.")
     loss: float | None = Field(None, description="The mean over the last tenth of the round's training.")
+    held_out_loss: float | None = Field(None, description="With no environment: on the tenth that was not trained on.")
     novel_fraction: float | None = Field(None, description="The share of its states unlike round 0's.")
     seconds: Seconds = Seconds()
     human_seconds: float = Field(0, description="People's time, added up.")

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select, update
 
 from rondel_core.config import BudgetConfig
 from rondel_core.errors import ConflictError
-from rondel_core.people import Command
+from rondel_core.people import DEMONSTRATOR, Command
 from rondel_core.status import Phase, State
 from rondel_db.database import Database
 from rondel_db.labels import all_retracted, in_force, sealed_under, tainted
@@ -125,9 +125,9 @@ def _can_close(connection: Connection, run_id: str, open_round: int) -> bool:
 
 
 def spent(connection: Connection, run_id: str) -> tuple[int, float]:
-    """All the labels given, retracted or not, and people's seconds."""
+    """All the labels given, retracted or not, and people's seconds. Imported ones cost nothing."""
     totals = select(func.sum(labels.c.size), func.sum(labels.c.seconds)).filter_by(run_id=run_id)
-    given, seconds = connection.execute(totals).one()
+    given, seconds = connection.execute(totals.where(labels.c.labeler != DEMONSTRATOR)).one()
     return given or 0, seconds or 0.0
 
 

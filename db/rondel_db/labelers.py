@@ -6,7 +6,7 @@ import secrets
 from sqlalchemy import delete, insert, select, update
 
 from rondel_core.errors import ConflictError, InputError, NotFoundError
-from rondel_core.people import OWNER, SCRIPTED_LABELER, Invitation, Person, Role, check_name
+from rondel_core.people import RESERVED, Invitation, Person, Role, check_name
 from rondel_db.database import Database
 from rondel_db.tables import labelers, queries
 
@@ -16,7 +16,7 @@ _SHOWN = (labelers.c.name, labelers.c.role, labelers.c.revoked)
 def invite(db: Database, name: str, role: Role) -> Invitation:
     """A revoked name can be invited again. It keeps its labels, and gets a new token."""
     check_name(name := name.strip())
-    if name.lower() in (OWNER, SCRIPTED_LABELER):
+    if name.lower() in RESERVED:
         raise InputError(f"The name '{name}' is Rondel's own. Choose another.")
     token = secrets.token_hex(24)
     with db.write() as connection:

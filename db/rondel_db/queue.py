@@ -3,7 +3,7 @@
 The rows and actions given here are trusted: the service has checked them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,16 +37,7 @@ class Terms:
 
 def add_steps(db: Database, run_id: str, block: StepBlock, max_waiting: float) -> None:
     """Store the steps and their live labels, and queue the rows asked for. A repeat adds nothing."""
-    key = {"run_id": run_id, "attempt": block.attempt, "worker": block.worker, "sequence": block.sequence}
-    values = {
-        "round": block.round,
-        "policy_version": block.policy_version,
-        "size": length(block.steps),
-        "reward": block.steps["reward"].sum().item(),
-        "first_episode": block.steps["episode"].min().item(),
-        "last_episode": block.steps["episode"].max().item(),
-        "data": pack(block.steps),
-    }
+    key, values = _key(run_id, block), _row(run_id, block)
     with locked(db, run_id) as (connection, run):
         if connection.scalar(select(blocks.c.id).filter_by(**key)) is not None:
             return
@@ -59,14 +50,40 @@ def add_steps(db: Database, run_id: str, block: StepBlock, max_waiting: float) -
             raise ConflictError("These steps come too late: the worker's order has gone to others.")
         if len(block.ask) and (depth := waiting(connection, run_id)) >= max_waiting:
             raise BusyError(f"{depth:,} queries are waiting for labels, and the limit is {max_waiting:,}.")
-        statement = insert(blocks).values(created_at=db.now).returning(blocks.c.id)
-        place = {"run_id": run_id, "block_id": connection.execute(statement, key | values).scalar_one()}
-        for given in block.live:
-            _add_labels(db, connection, given, **place, round=run.open_round)
-        if len(block.ask):
-            _add_queries(connection, {"rows": block.ask}, **place)
-        for row, clip in zip(block.ask.tolist(), block.clips, strict=False):
-            connection.execute(insert(clips), {"block_id": place["block_id"], "row": row, "data": pack(clip)})
+        _store(db, connection, block, values)
+
+
+def seed(db: Database, run_id: str, given: Iterable[StepBlock], connection: Connection) -> None:
+    """For `runs.create`."""
+    for block in given:
+        _store(db, connection, block, _row(run_id, block))
+
+
+def _key(run_id: str, block: StepBlock) -> dict[str, Any]:
+    return {"run_id": run_id, "attempt": block.attempt, "worker": block.worker, "sequence": block.sequence}
+
+
+def _row(run_id: str, block: StepBlock) -> dict[str, Any]:
+    return _key(run_id, block) | {
+        "round": block.round,
+        "policy_version": block.policy_version,
+        "size": length(block.steps),
+        "reward": block.steps["reward"].sum().item(),
+        "first_episode": block.steps["episode"].min().item(),
+        "last_episode": block.steps["episode"].max().item(),
+        "data": pack(block.steps),
+    }
+
+
+def _store(db: Database, connection: Connection, block: StepBlock, values: dict[str, Any]) -> None:
+    statement = insert(blocks).values(created_at=db.now).returning(blocks.c.id)
+    place = {"run_id": values["run_id"], "block_id": connection.execute(statement, values).scalar_one()}
+    for given in block.live:
+        _add_labels(db, connection, given, **place, round=block.round)
+    if len(block.ask):
+        _add_queries(connection, {"rows": block.ask}, **place)
+    for row, clip in zip(block.ask.tolist(), block.clips, strict=False):
+        connection.execute(insert(clips), {"block_id": place["block_id"], "row": row, "data": pack(clip)})
 
 
 def claim(db: Database, run_id: str, labeler: str, lease: str, limit: int, seconds: float) -> Claim | None:

@@ -50,6 +50,7 @@ def _status(connection: Connection, run: Any) -> RunStatus:
                 labels=added.get(row.round, 0),
                 total_labels=total,
                 loss=row.loss,
+                held_out_loss=row.held_out_loss,
                 novel_fraction=row.novel_fraction,
                 seconds=seconds,
             )
@@ -75,7 +76,7 @@ def _status(connection: Connection, run: Any) -> RunStatus:
         labels=sum(added.values()),
         waiting=queued + stations * config.rollout_workers * config.envs_per_worker,
         mode=config.mode,
-        labels_per_round=quota,
+        labels_per_round=max(quota, added.get(0, 0)) if config.demos and len(shown) < 2 else quota,
         closes_in=max(round(run.closes_at - (run.paused_at or run.now)), 0) if run.closes_at and state.live else None,
         stopping=run.stopping and state.live,
         human_seconds=sum(effort["human_seconds"] for effort in efforts.values()),

@@ -80,7 +80,8 @@ def put_checkpoint(db: Database, run_id: str, checkpoint: Checkpoint) -> None:
             raise ConflictError(f"Round {index} is not sealed, so it cannot have a checkpoint.")
         if not (_exists(connection, checkpoints, run_id, index) or _outdated(connection, run_id, index)):
             connection.execute(insert(checkpoints), {"run_id": run_id, "round": index, "data": checkpoint.data})
-            _set_round(connection, run_id, index, loss=checkpoint.loss, novel_fraction=checkpoint.novel_fraction)
+            figures = {name: getattr(checkpoint, name) for name in ("loss", "held_out_loss", "novel_fraction")}
+            _set_round(connection, run_id, index, **figures)
 
 
 def get_checkpoint(db: Database, run_id: str, index: int) -> bytes:

@@ -1,6 +1,6 @@
 """A run's own record: what it is, which attempt is at work, and what has been decided."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -48,7 +48,15 @@ def locked(db: Database, run_id: str) -> Iterator[tuple[Connection, Any]]:
         yield connection, run
 
 
-def create(db: Database, run_id: str, name: str, config: RunConfig, outline: Outline) -> None:
+def create(
+    db: Database,
+    run_id: str,
+    name: str,
+    config: RunConfig,
+    outline: Outline,
+    seed: Callable[[Connection], None] | None = None,
+) -> None:
+    """`seed` adds steps under attempt 0. The run exists with all of them or not at all."""
     with db.write() as connection:
         connection.execute(
             insert(runs).values(
@@ -59,7 +67,7 @@ def create(db: Database, run_id: str, name: str, config: RunConfig, outline: Out
                 state=State.RUNNING,
                 phase=Phase.START,
                 progress=0,
-                attempt=-1,
+                attempt=0 if seed else -1,
                 open_round=0,
                 stopping=False,
                 closing=False,
@@ -68,6 +76,8 @@ def create(db: Database, run_id: str, name: str, config: RunConfig, outline: Out
                 **asdict(outline),
             )
         )
+        if seed:
+            seed(connection)
 
 
 def get(db: Database, run_id: str) -> Run:

@@ -88,6 +88,7 @@ rounds = Table(
     # Set on sealing: the ids of the retractions in force, and whether one hit what the last policy learned from.
     Column("retractions", _Json),
     Column("from_scratch", Boolean),
+    Column("held_out_loss", Double),
 )
 
 blocks = Table(

@@ -107,6 +107,7 @@ class Client:
             round=checkpoint.round,
             loss=checkpoint.loss,
             novel_fraction=checkpoint.novel_fraction,
+            held_out_loss=checkpoint.held_out_loss,
             size=len(checkpoint.data),
         )
         parts = [head, *(training_pb2.PutCheckpointRequest(piece=piece) for piece in codec.pieces(checkpoint.data))]

@@ -10,10 +10,11 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from rondel_core.beta import beta_at
+from rondel_core.config import NONE
 from rondel_core.errors import RondelError, UnavailableError, WorkerLostError
 from rondel_core.orders import CollectOrder, Contestant
 from rondel_core.patience import patiently
-from rondel_core.status import Phase
+from rondel_core.status import Evaluation, Phase
 from rondel_db import control, rounds, runs
 from rondel_db.database import Database
 from rondel_services.changes import Changes
@@ -64,6 +65,9 @@ class Coordinator:
     def _run(self) -> None:
         self._attempt = runs.begin_attempt(self._db, self._run_id)
         _persisting(self._pool.muster)
+        if self._config.env == NONE:
+            self._clone_unjudged()
+            return
         judge = Judge(self._db, self._run_id, self._config, self._play)
         while True:
             self._run_rounds(judge)
@@ -76,6 +80,16 @@ class Coordinator:
             if not (judge.overturns(final) or control.owes_training(self._db, self._run_id)):
                 runs.finish(self._db, self._run_id, final, judge.target_reached)
                 return
+
+    def _clone_unjudged(self) -> None:
+        """With no environment there is only training: on the recordings, and again after a retraction."""
+        index = max(runs.get(self._db, self._run_id).open_round - 1, 0)
+        if control.owes_training(self._db, self._run_id):
+            self._collect(index := runs.get(self._db, self._run_id).open_round, enough=True, staleness=0)
+        self._train(index)
+        rounds.set_best(self._db, self._run_id, index)
+        self._on_verdict()
+        runs.finish(self._db, self._run_id, Evaluation(), target_reached=False)
 
     def _run_rounds(self, judge: Judge) -> None:
         """Collection runs up to `staleness` rounds ahead of the last policy that has been judged."""
@@ -105,7 +119,7 @@ class Coordinator:
         """
         beta, began = beta_at(self._config.beta, index), time.perf_counter()
         rounds.begin(self._db, self._run_id, index, beta, self._config.budget.round_minutes)
-        more = not enough or control.starved(self._db, self._run_id)
+        more = self._config.expert != NONE and (not enough or control.starved(self._db, self._run_id))
         while True:
             more = more and _persisting(lambda: self._fill_round(index, beta, staleness), self._progress)
             if control.owes_training(self._db, self._run_id):

@@ -179,7 +179,8 @@ class _Training(_Servicer, training_pb2_grpc.TrainingServicer):
                 raise InputError(f"A checkpoint may take up to {codec.MAX_CHECKPOINT_BYTES:,} bytes.")
         if head is None or not data or len(data) != head.size:
             raise InputError(f"The checkpoint is incomplete: {len(data):,} bytes arrived.")
-        checkpoint = Checkpoint(head.round, bytes(data), head.loss, head.novel_fraction)
+        held_out = head.held_out_loss if head.HasField("held_out_loss") else None
+        checkpoint = Checkpoint(head.round, bytes(data), head.loss, head.novel_fraction, held_out)
         await self._service.put_checkpoint(head.run_id, checkpoint)
         return training.PutCheckpointResponse()
 

@@ -227,7 +227,9 @@ class Service:
 
     async def put_checkpoint(self, run_id: str, checkpoint: Checkpoint) -> None:
         await self.served(run_id)
-        if not (math.isfinite(checkpoint.loss) and 0 <= checkpoint.novel_fraction <= 1):
+        if not (
+            math.isfinite(checkpoint.loss + (checkpoint.held_out_loss or 0)) and 0 <= checkpoint.novel_fraction <= 1
+        ):
             raise InputError("A checkpoint needs a finite loss, and a novel fraction from 0 to 1.")
         await asyncio.to_thread(rounds.put_checkpoint, self.db_of(run_id), run_id, checkpoint)
 

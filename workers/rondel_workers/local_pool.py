@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
+from rondel_core.config import NONE
 from rondel_core.orders import CollectOrder, Contestant, TrainOrder
 from rondel_workers.assignment import Assignment
 from rondel_workers.labeler import ExpertWorker
@@ -16,7 +17,7 @@ from rondel_workers.trainer import TrainerWorker, alone
 
 @dataclass(frozen=True)
 class LocalPool:
-    rollout: RolloutWorker
+    rollout: RolloutWorker | None
     expert: ExpertWorker | None
     trainer: TrainerWorker
 
@@ -24,6 +25,7 @@ class LocalPool:
         """They are here."""
 
     def collect(self, order: CollectOrder) -> bool:
+        assert self.rollout
         # Emptying the queue before each block keeps the one thread from waiting on itself for room.
         self.check_labelers()
         return not self.rollout.collect(order, after_block=self.check_labelers).exhausted
@@ -36,6 +38,7 @@ class LocalPool:
         self.trainer.train(order)
 
     def play(self, contestant: Contestant, seeds: Sequence[int], returns: dict[int, float]) -> None:
+        assert self.rollout
         returns.update(zip(seeds, self.rollout.play(contestant, seeds), strict=True))
 
 
@@ -55,7 +58,7 @@ def local_pool(assignment: Assignment) -> Iterator[LocalPool]:
         stack.enter_context(torch_threads(math.ceil(assignment.config.train.cpus)))
         queued = assignment.problem.expert_workers(assignment.config)
         yield LocalPool(
-            stack.enter_context(closing(RolloutWorker(assignment))),
+            stack.enter_context(closing(RolloutWorker(assignment))) if assignment.config.env != NONE else None,
             stack.enter_context(closing(ExpertWorker.of(assignment))) if queued else None,
             stack.enter_context(closing(TrainerWorker(assignment, alone(assignment.config.train.gpus)))),
         )

@@ -27,9 +27,9 @@ def require_ray_train() -> None:
 
 
 def lead_team(config: TrainConfig, gpus: float, luggage: Luggage, sent: bytes) -> None:
-    from ray.train.v2.torch.torch_trainer import TorchTrainer
     from ray.train.v2.api.config import RunConfig, ScalingConfig
     from ray.train.v2.api.exceptions import TrainingFailedError
+    from ray.train.v2.torch.torch_trainer import TorchTrainer
 
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     each = {"CPU": config.cpus} | ({"GPU": gpus} if gpus else {})

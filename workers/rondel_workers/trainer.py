@@ -9,18 +9,23 @@ from pathlib import Path
 import torch
 
 from rondel_core import seeds
+from rondel_core.columns import take
+from rondel_core.config import NONE
 from rondel_core.orders import Order, Outcome, TrainOrder
 from rondel_core.policies import checkpoint
 from rondel_core.policies.kinds import create
 from rondel_core.records import Checkpoint
 from rondel_core.samples import Layout
 from rondel_core.training.aggregate import Aggregate
-from rondel_core.training.fit import Team, fit, recipe_for
+from rondel_core.training.fit import Team, fit, mean_loss, recipe_for
 from rondel_core.training.novelty import Novelty, thinned
 from rondel_workers.assignment import Assignment
 
 _REPORT_SECONDS = 0.5
 _MAX_ROUNDS_MADE_UP = 10
+_DEMONSTRATION_ROUNDS = 10
+_HELD_OUT = 10
+"""With no environment to judge the policy in, one episode in this many is kept from training."""
 
 
 def alone(gpus: float | None) -> Team:
@@ -48,11 +53,13 @@ class TrainerWorker:
     def train(self, order: TrainOrder) -> None:
         # A round whose reading broke off would otherwise be there twice.
         if order.retractions != self._retractions or len(self._aggregate) != self._round_starts[-1]:
-            self._aggregate.close()
+            self._drop_samples()
             self._begin(order.retractions)
         for unread in range(len(self._round_starts) - 1, order.round + 1):
             for block in self._client.read_labels(self._run_id, unread, order.retractions):
-                self._aggregate.append(block)
+                held = (block["episode"] % _HELD_OUT == _HELD_OUT - 1) & (self._config.env == NONE)
+                self._aggregate.append(take(block, ~held) if held.any() else block)
+                self._held_out.append(take(block, held))
             self._round_starts.append(len(self._aggregate))
         start, end = self._round_starts[order.round : order.round + 2]
 
@@ -65,21 +72,39 @@ class TrainerWorker:
         recipe = recipe_for(policy, self._config.train, end - start)
         if order.from_scratch:
             recipe = replace(recipe, steps=recipe.steps * min(order.round + 1, _MAX_ROUNDS_MADE_UP))
+        elif not order.round and self._config.demos and not self._config.train.steps:
+            # Recordings are often all that a policy will get, and there are no later rounds to go on fitting them.
+            recipe = replace(
+                recipe, steps=max(recipe.steps, _DEMONSTRATION_ROUNDS * recipe_for(policy, self._config.train, 1).steps)
+            )
+        apart, rows_apart = self._held_out, range(len(self._held_out))
+        if self._config.env == NONE and not rows_apart:
+            # With under ten episodes, the end of the last will have to do.
+            apart, rows_apart = self._aggregate, range(end - end // _HELD_OUT, end)
+            end = rows_apart.start
         rng = seeds.generator(self._config.seed, "train", order.round)
         loss = fit(policy, self._aggregate, end, recipe, rng, self._reporter(), self._team)
         if self._team.rank:
             return
 
         novel = self._novel_fraction(range(start, end)) if 0 < start < end else 0.0
-        self._client.put_checkpoint(self._run_id, Checkpoint(order.round, checkpoint.dumps(policy), loss, novel))
+        held_out = mean_loss(policy, apart, rows_apart) if rows_apart else None
+        self._client.put_checkpoint(
+            self._run_id, Checkpoint(order.round, checkpoint.dumps(policy), loss, novel, held_out)
+        )
 
     def close(self) -> None:
-        self._aggregate.close()
+        self._drop_samples()
         self._client.close()
+
+    def _drop_samples(self) -> None:
+        self._aggregate.close()
+        self._held_out.close()
 
     def _begin(self, retractions: tuple[int, ...]) -> None:
         self._retractions = retractions
         self._aggregate = Aggregate(self._config.train.memory_mb << 20, self._scratch)
+        self._held_out = Aggregate(0, self._scratch)
         self._round_starts = [0]
         self._novelty = None
 

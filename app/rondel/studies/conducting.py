@@ -53,9 +53,7 @@ def study(
     # A run's own file will do: its folder is left alone, and the arms override it.
     source = settings.read_source(None if task is None else os.fspath(task)) | {"out": None}
     with private_randomness():
-        planned = list(
-            _plan(name, design, size, seeds, Arguments(source | flags.values, flags.callables), flags.values)
-        )
+        planned = list(_plan(name, design, size, seeds, replace(flags, values=source | flags.values), flags.values))
     folder = _folder(name, out)
     trials = [replace(trial, runs=folder.path / "runs") for trial in planned]
 
@@ -92,6 +90,8 @@ def _plan(
         # Each run keeps to one process, and the runs share the cores.
         values = {"workers": 0} | values | given.values
         config = settings.build(values)
+        if config.demos:
+            raise InputError("A study compares methods at equal labels, so it takes no demos.")
         if config.mode != "scripted":
             raise InputError("A study makes many runs by itself, so it needs a scripted expert.")
         arms = design.arms(Problem.inspect(config, **given.callables).tried_out(config).spaces)
@@ -102,7 +102,7 @@ def _plan(
         for arm in chosen:
             for seed in range(config.seed, config.seed + seeds):
                 settings.build(own := values | arm.settings | {"seed": seed})
-                yield Trial(task, arm, size, Arguments(own, given.callables))
+                yield Trial(task, arm, size, replace(given, values=own))
 
 
 def _tasks(name: str, design: Study, size: Size, given: Arguments) -> dict[str, settings.Settings]:

@@ -118,6 +118,14 @@ def fit(
     return result
 
 
+def mean_loss(policy: Policy, aggregate: Aggregate, rows: range) -> float:
+    size = Layout.of(policy.spaces, policy.config).rows_within(_PIECE_BYTES, _CALIBRATION_ROWS)
+    pieces = [np.asarray(rows[start : start + size]) for start in range(0, len(rows), size)]
+    with seeded(0), torch.no_grad():
+        losses = [policy.eval().loss(*_batch(policy, aggregate.take(some))).item() for some in pieces]
+    return float(np.average(losses, weights=[len(some) for some in pieces]))
+
+
 def try_out(spaces: Spaces, config: PolicyConfig) -> None:
     """Make the policy, let it act and take a gradient, so that a misfit shows before anything is stored."""
     slots, seen = np.arange(2), spaces.plain_observations(2)

@@ -480,6 +480,7 @@ class RoundStatus(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     HUMAN_SECONDS_FIELD_NUMBER: _builtins.int
     RETURN_ON_EFFORT_FIELD_NUMBER: _builtins.int
+    HELD_OUT_LOSS_FIELD_NUMBER: _builtins.int
     episodes: _builtins.int
     return_mean: _builtins.float
     return_low: _builtins.float
@@ -499,6 +500,8 @@ class RoundStatus(_message.Message):
     human_seconds: _builtins.float
     return_on_effort: _builtins.float
     """(people / environments) x the round's total reward / (1 + people's minutes)."""
+    held_out_loss: _builtins.float
+    """With no environment: the loss on the tenth of the demonstrations that was not trained on."""
     @_builtins.property
     def seconds(self) -> Global___Seconds: ...
     def __init__(
@@ -520,11 +523,14 @@ class RoundStatus(_message.Message):
         seconds: Global___Seconds | None = ...,
         human_seconds: _builtins.float = ...,
         return_on_effort: _builtins.float | None = ...,
+        held_out_loss: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_loss", b"_loss", "_novel_fraction", b"_novel_fraction", "_return_high", b"_return_high", "_return_low", b"_return_low", "_return_mean", b"_return_mean", "_return_on_effort", b"_return_on_effort", "_score", b"_score", "_score_high", b"_score_high", "_score_low", b"_score_low", "loss", b"loss", "novel_fraction", b"novel_fraction", "return_high", b"return_high", "return_low", b"return_low", "return_mean", b"return_mean", "return_on_effort", b"return_on_effort", "score", b"score", "score_high", b"score_high", "score_low", b"score_low", "seconds", b"seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_held_out_loss", b"_held_out_loss", "_loss", b"_loss", "_novel_fraction", b"_novel_fraction", "_return_high", b"_return_high", "_return_low", b"_return_low", "_return_mean", b"_return_mean", "_return_on_effort", b"_return_on_effort", "_score", b"_score", "_score_high", b"_score_high", "_score_low", b"_score_low", "held_out_loss", b"held_out_loss", "loss", b"loss", "novel_fraction", b"novel_fraction", "return_high", b"return_high", "return_low", b"return_low", "return_mean", b"return_mean", "return_on_effort", b"return_on_effort", "score", b"score", "score_high", b"score_high", "score_low", b"score_low", "seconds", b"seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_loss", b"_loss", "_novel_fraction", b"_novel_fraction", "_return_high", b"_return_high", "_return_low", b"_return_low", "_return_mean", b"_return_mean", "_return_on_effort", b"_return_on_effort", "_score", b"_score", "_score_high", b"_score_high", "_score_low", b"_score_low", "beta", b"beta", "episodes", b"episodes", "human_seconds", b"human_seconds", "index", b"index", "labels", b"labels", "loss", b"loss", "novel_fraction", b"novel_fraction", "return_high", b"return_high", "return_low", b"return_low", "return_mean", b"return_mean", "return_on_effort", b"return_on_effort", "score", b"score", "score_high", b"score_high", "score_low", b"score_low", "seconds", b"seconds", "total_labels", b"total_labels"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_held_out_loss", b"_held_out_loss", "_loss", b"_loss", "_novel_fraction", b"_novel_fraction", "_return_high", b"_return_high", "_return_low", b"_return_low", "_return_mean", b"_return_mean", "_return_on_effort", b"_return_on_effort", "_score", b"_score", "_score_high", b"_score_high", "_score_low", b"_score_low", "beta", b"beta", "episodes", b"episodes", "held_out_loss", b"held_out_loss", "human_seconds", b"human_seconds", "index", b"index", "labels", b"labels", "loss", b"loss", "novel_fraction", b"novel_fraction", "return_high", b"return_high", "return_low", b"return_low", "return_mean", b"return_mean", "return_on_effort", b"return_on_effort", "score", b"score", "score_high", b"score_high", "score_low", b"score_low", "seconds", b"seconds", "total_labels", b"total_labels"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__held_out_loss: _TypeAlias = _typing.Literal["held_out_loss"]  # noqa: Y015
+    _WhichOneofArgType__held_out_loss: _TypeAlias = _typing.Literal["_held_out_loss", b"_held_out_loss"]  # noqa: Y015
     _WhichOneofReturnType__loss: _TypeAlias = _typing.Literal["loss"]  # noqa: Y015
     _WhichOneofArgType__loss: _TypeAlias = _typing.Literal["_loss", b"_loss"]  # noqa: Y015
     _WhichOneofReturnType__novel_fraction: _TypeAlias = _typing.Literal["novel_fraction"]  # noqa: Y015
@@ -543,6 +549,8 @@ class RoundStatus(_message.Message):
     _WhichOneofArgType__score_high: _TypeAlias = _typing.Literal["_score_high", b"_score_high"]  # noqa: Y015
     _WhichOneofReturnType__score_low: _TypeAlias = _typing.Literal["score_low"]  # noqa: Y015
     _WhichOneofArgType__score_low: _TypeAlias = _typing.Literal["_score_low", b"_score_low"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__held_out_loss) -> _WhichOneofReturnType__held_out_loss | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__loss) -> _WhichOneofReturnType__loss | None: ...
     @_typing.overload

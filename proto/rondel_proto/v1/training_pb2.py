@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from rondel_proto.v1 import columns_pb2 as rondel__proto_dot_v1_dot_columns__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1erondel_proto/v1/training.proto\x12\trondel.v1\x1a\x1drondel_proto/v1/columns.proto\"G\n\x11ReadLabelsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x05\x12\x13\n\x0bretractions\x18\x03 \x03(\x05\"9\n\x12ReadLabelsResponse\x12#\n\x07labeled\x18\x01 \x01(\x0b\x32\x12.rondel.v1.Columns\"9\n\x15ReportProgressRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08progress\x18\x02 \x01(\x01\"\x18\n\x16ReportProgressResponse\"x\n\x14PutCheckpointRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x05\x12\x0c\n\x04loss\x18\x03 \x01(\x01\x12\x16\n\x0enovel_fraction\x18\x04 \x01(\x01\x12\x0c\n\x04size\x18\x05 \x01(\x03\x12\r\n\x05piece\x18\x06 \x01(\x0c\"\x17\n\x15PutCheckpointResponse\"5\n\x14GetCheckpointRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x05\"&\n\x15GetCheckpointResponse\x12\r\n\x05piece\x18\x01 \x01(\x0c\x32\xda\x02\n\x08Training\x12K\n\nReadLabels\x12\x1c.rondel.v1.ReadLabelsRequest\x1a\x1d.rondel.v1.ReadLabelsResponse0\x01\x12U\n\x0eReportProgress\x12 .rondel.v1.ReportProgressRequest\x1a!.rondel.v1.ReportProgressResponse\x12T\n\rPutCheckpoint\x12\x1f.rondel.v1.PutCheckpointRequest\x1a .rondel.v1.PutCheckpointResponse(\x01\x12T\n\rGetCheckpoint\x12\x1f.rondel.v1.GetCheckpointRequest\x1a .rondel.v1.GetCheckpointResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1erondel_proto/v1/training.proto\x12\trondel.v1\x1a\x1drondel_proto/v1/columns.proto\"G\n\x11ReadLabelsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x05\x12\x13\n\x0bretractions\x18\x03 \x03(\x05\"9\n\x12ReadLabelsResponse\x12#\n\x07labeled\x18\x01 \x01(\x0b\x32\x12.rondel.v1.Columns\"9\n\x15ReportProgressRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08progress\x18\x02 \x01(\x01\"\x18\n\x16ReportProgressResponse\"\xa6\x01\n\x14PutCheckpointRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x05\x12\x0c\n\x04loss\x18\x03 \x01(\x01\x12\x16\n\x0enovel_fraction\x18\x04 \x01(\x01\x12\x0c\n\x04size\x18\x05 \x01(\x03\x12\r\n\x05piece\x18\x06 \x01(\x0c\x12\x1a\n\rheld_out_loss\x18\x07 \x01(\x01H\x00\x88\x01\x01\x42\x10\n\x0e_held_out_loss\"\x17\n\x15PutCheckpointResponse\"5\n\x14GetCheckpointRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x05\"&\n\x15GetCheckpointResponse\x12\r\n\x05piece\x18\x01 \x01(\x0c\x32\xda\x02\n\x08Training\x12K\n\nReadLabels\x12\x1c.rondel.v1.ReadLabelsRequest\x1a\x1d.rondel.v1.ReadLabelsResponse0\x01\x12U\n\x0eReportProgress\x12 .rondel.v1.ReportProgressRequest\x1a!.rondel.v1.ReportProgressResponse\x12T\n\rPutCheckpoint\x12\x1f.rondel.v1.PutCheckpointRequest\x1a .rondel.v1.PutCheckpointResponse(\x01\x12T\n\rGetCheckpoint\x12\x1f.rondel.v1.GetCheckpointRequest\x1a .rondel.v1.GetCheckpointResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,14 +40,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REPORTPROGRESSREQUEST']._serialized_end=265
   _globals['_REPORTPROGRESSRESPONSE']._serialized_start=267
   _globals['_REPORTPROGRESSRESPONSE']._serialized_end=291
-  _globals['_PUTCHECKPOINTREQUEST']._serialized_start=293
-  _globals['_PUTCHECKPOINTREQUEST']._serialized_end=413
-  _globals['_PUTCHECKPOINTRESPONSE']._serialized_start=415
-  _globals['_PUTCHECKPOINTRESPONSE']._serialized_end=438
-  _globals['_GETCHECKPOINTREQUEST']._serialized_start=440
-  _globals['_GETCHECKPOINTREQUEST']._serialized_end=493
-  _globals['_GETCHECKPOINTRESPONSE']._serialized_start=495
-  _globals['_GETCHECKPOINTRESPONSE']._serialized_end=533
-  _globals['_TRAINING']._serialized_start=536
-  _globals['_TRAINING']._serialized_end=882
+  _globals['_PUTCHECKPOINTREQUEST']._serialized_start=294
+  _globals['_PUTCHECKPOINTREQUEST']._serialized_end=460
+  _globals['_PUTCHECKPOINTRESPONSE']._serialized_start=462
+  _globals['_PUTCHECKPOINTRESPONSE']._serialized_end=485
+  _globals['_GETCHECKPOINTREQUEST']._serialized_start=487
+  _globals['_GETCHECKPOINTREQUEST']._serialized_end=540
+  _globals['_GETCHECKPOINTRESPONSE']._serialized_start=542
+  _globals['_GETCHECKPOINTRESPONSE']._serialized_end=580
+  _globals['_TRAINING']._serialized_start=583
+  _globals['_TRAINING']._serialized_end=929
 # @@protoc_insertion_point(module_scope)

@@ -121,6 +121,7 @@ class PutCheckpointRequest(_message.Message):
     NOVEL_FRACTION_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
     PIECE_FIELD_NUMBER: _builtins.int
+    HELD_OUT_LOSS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     round: _builtins.int
     loss: _builtins.float
@@ -128,6 +129,8 @@ class PutCheckpointRequest(_message.Message):
     size: _builtins.int
     """The size of the whole, up to 512 MiB. A stream that ends short publishes nothing."""
     piece: _builtins.bytes
+    held_out_loss: _builtins.float
+    """On samples that were kept from training, if any were."""
     def __init__(
         self,
         *,
@@ -137,12 +140,15 @@ class PutCheckpointRequest(_message.Message):
         novel_fraction: _builtins.float = ...,
         size: _builtins.int = ...,
         piece: _builtins.bytes = ...,
+        held_out_loss: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_held_out_loss", b"_held_out_loss", "held_out_loss", b"held_out_loss"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["loss", b"loss", "novel_fraction", b"novel_fraction", "piece", b"piece", "round", b"round", "run_id", b"run_id", "size", b"size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_held_out_loss", b"_held_out_loss", "held_out_loss", b"held_out_loss", "loss", b"loss", "novel_fraction", b"novel_fraction", "piece", b"piece", "round", b"round", "run_id", b"run_id", "size", b"size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__held_out_loss: _TypeAlias = _typing.Literal["held_out_loss"]  # noqa: Y015
+    _WhichOneofArgType__held_out_loss: _TypeAlias = _typing.Literal["_held_out_loss", b"_held_out_loss"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__held_out_loss) -> _WhichOneofReturnType__held_out_loss | None: ...
 
 Global___PutCheckpointRequest: _TypeAlias = PutCheckpointRequest  # noqa: Y015
 

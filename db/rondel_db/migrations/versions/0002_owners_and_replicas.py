@@ -1,4 +1,4 @@
-"""A run's owner and its workers' attempts, and the replicas of the service."""
+"""A run's owner and its workers' attempts, the replicas of the service, and a held-out loss."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -13,6 +13,7 @@ def upgrade() -> None:
     for name in ("first_attempt", "faults", "workers"):
         op.add_column("runs", sa.Column(name, sa.Integer, nullable=False, server_default="0"))
     op.add_column("runs", sa.Column("dismissed", sa.JSON))
+    op.add_column("rounds", sa.Column("held_out_loss", sa.Double))
     op.create_table(
         "replicas",
         sa.Column("id", sa.Text, primary_key=True),

@@ -1,0 +1,190 @@
+"""Recordings with a row for each step: Parquet, and CSV as programs and spreadsheets save it."""
+
+import csv
+import io
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+from PIL import Image
+
+from rondel_core.columns import Array, Columns
+from rondel_core.errors import InputError
+from rondel_core.formats.naming import Plan
+from rondel_core.formats.recording import BEGINS, PIECE_BYTES, PIECE_ROWS
+
+_PICTURE_ROWS = 64
+_SAMPLE_BYTES = 256 << 10
+_TITLE_LINES = 50
+_SEPARATORS = ";\t,|"
+_TRUTHS = {"true": "1", "false": "0"}
+
+
+@dataclass(frozen=True)
+class Parquet:
+    file: Any
+    in_order = True
+
+    @property
+    def names(self) -> Sequence[str]:
+        return list(self.file.schema_arrow.names)
+
+    def pieces(self, plan: Plan) -> Iterator[Columns]:
+        return self.read(plan.names)
+
+    def read(self, names: Sequence[str]) -> Iterator[Columns]:
+        types = [self.file.schema_arrow.field(name).type for name in names]
+        row_bytes = (
+            self.file.metadata.row_group(0).total_byte_size / max(self.file.metadata.row_group(0).num_rows, 1)
+            if self.file.metadata.num_row_groups
+            else 1
+        )
+        rows = _PICTURE_ROWS if any(map(pa.types.is_struct, types)) else int(PIECE_BYTES / max(row_bytes, 1))
+        for batch in self.file.iter_batches(min(max(rows, 1), PIECE_ROWS), columns=names, use_threads=False):
+            yield {name: _array(name, batch[name]) for name in names}
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator[Parquet]:
+    with pyarrow.parquet.ParquetFile(path, buffer_size=PIECE_BYTES, pre_buffer=False) as file:
+        yield Parquet(file)
+
+
+def _array(name: str, column: Any) -> Array:
+    """Nested lists become axes, and the `bytes` of a struct a picture."""
+    if pa.types.is_struct(column.type) and column.type.get_field_index("bytes") >= 0:
+        files = (io.BytesIO(data) for data in column.field("bytes").to_pylist())
+        return np.stack([np.asarray(Image.open(file, formats=("PNG", "JPEG"))) for file in files])
+    shape = [len(column)]
+    while not column.null_count and hasattr(column := getattr(column, "storage", column), "value_lengths"):
+        if len(lengths := column.value_lengths().unique()) != 1:
+            raise InputError(f"the lists in '{name}' differ in length")
+        shape.append(lengths[0].as_py())
+        column = column.flatten()
+    if column.null_count:
+        raise InputError(f"'{name}' has an empty value")
+    return np.asarray(column.to_numpy(zero_copy_only=False)).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Csv:
+    path: Path
+    encoding: str
+    separator: str
+    above: int
+    """The lines up to and including the header."""
+    names: Sequence[str]
+    in_order = True
+
+    def pieces(self, plan: Plan) -> Iterator[Columns]:
+        """A row with no action, such as an episode's last observation, ends its episode and gives no pair."""
+        places = {name: str(self.names.index(name)) for name in plan.names}
+        marks, row, ended = _DecimalMarks(self.separator), self.above + 1, False
+        for batch in self._batches(list(places.values())):
+            cells = {name: pc.utf8_trim_whitespace(batch[place]) for name, place in places.items()}
+            filled = {name: np.asarray(pc.binary_length(column)) > 0 for name, column in cells.items()}
+            acted, used = (np.any([filled[name] for name in names], axis=0) for names in (plan.actions, plan.names))
+            rows = np.flatnonzero(acted)
+            # A wholly empty row is only spacing.
+            breaks = np.cumsum(used & ~acted)
+            begins = np.diff(breaks[rows], prepend=-ended) > 0
+            ended = bool(breaks[-1] > breaks[rows[-1]] if len(rows) else ended or breaks[-1])
+            piece = {BEGINS: begins}
+            for name, column in cells.items():
+                kept = column if acted.all() else column.filter(acted)
+                if name == plan.others.get("episode") and name not in plan.seen:
+                    piece[name] = _episodes(kept)
+                else:
+                    blank = "0" if name not in (*plan.seen, *plan.actions) else None
+                    piece[name] = marks.numbers(name, kept, row + rows, blank)
+            row += batch.num_rows
+            if len(rows):
+                yield piece
+
+    def _batches(self, wanted: list[str]) -> Iterator[Any]:
+        def judge(row: Any) -> str:
+            # A line of one cell, such as a closing remark, cannot be part of a step.
+            return "skip" if row.actual_columns == 1 and not row.text.strip()[:1].isdigit() else "error"
+
+        columns = [str(place) for place in range(len(self.names))]
+        with pyarrow.csv.open_csv(
+            self.path,
+            pyarrow.csv.ReadOptions(
+                use_threads=False, skip_rows=self.above, column_names=columns, encoding=self.encoding
+            ),
+            pyarrow.csv.ParseOptions(
+                self.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=judge
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
+        ) as reader:
+            yield from (batch for batch in reader if batch.num_rows)
+
+
+def _episodes(cells: Any) -> Array:
+    """Names of any kind. An empty one, as under a merged cell, is the one above."""
+    return np.asarray(pc.if_else(pc.equal(cells, ""), None, cells).to_numpy(zero_copy_only=False))
+
+
+class _DecimalMarks:
+    """A file's numbers have either points or commas. With both, 1.234 could be a thousand times what it seems."""
+
+    def __init__(self, separator: str) -> None:
+        self._first = {".": "its commas between cells"} if separator == "," else {}
+
+    def numbers(self, name: str, cells: Any, rows: Array, blank: str | None) -> Array:
+        def place(index: int) -> str:
+            return f"'{cells[index].as_py()[:40]}' in row {rows[index]:,} of '{name}'"
+
+        for mark in ".,":
+            if mark not in self._first and (found := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
+                self._first[mark] = place(found)
+        if len(self._first) > 1:
+            raise InputError(
+                f"{self._first[',']} has a decimal comma or a thousands separator, and {self._first['.']} "
+                "goes with decimal points. Save all numbers in one way, with no thousands separators"
+            )
+        text = pc.replace_substring(cells, ",", ".") if "," in self._first else cells
+        try:
+            return np.asarray(text.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            pass
+        values = np.empty(len(text))
+        for index, cell in enumerate(text.to_pylist()):
+            try:
+                values[index] = float(_TRUTHS.get(cell.lower()) or cell.replace("−", "-") or blank or "")
+            except ValueError:
+                raise InputError(f"{place(index)} is {'not a number' if cell else 'empty'}") from None
+        return values
+
+
+@contextmanager
+def open_csv(path: Path, plan_for: Callable[[Sequence[str]], Plan]) -> Iterator[Csv]:
+    """The header is the first line that, at one of the usual separators, names an observation and an action."""
+    with path.open("rb") as file:
+        guess = charset_normalizer.from_bytes(file.read(_SAMPLE_BYTES)).best()
+    if guess is None:
+        raise InputError("it is not text. Save it as CSV")
+    encoding = "utf-8-sig" if guess.encoding in ("ascii", "utf_8") else guess.encoding
+    with path.open(encoding=encoding, errors="replace") as file:
+        lines = list(itertools.islice(file, _TITLE_LINES))
+    refusals: dict[int, InputError] = {}
+    for (index, line), separator in itertools.product(enumerate(lines), _SEPARATORS):
+        names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+        try:
+            plan_for(names)
+        except InputError as error:
+            # The likeliest header, to list in the message, has the most cells that are words.
+            refusals.setdefault(sum(name[:1].isalpha() for name in names), error)
+        else:
+            yield Csv(path, encoding.removesuffix("-sig"), separator, index + 1, names)
+            return
+    raise refusals[max(refusals)] if refusals else InputError("it is empty")
