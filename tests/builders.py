@@ -7,14 +7,16 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from rondel_core import frames
+from rondel_core.columns import take
 from rondel_core.config import BudgetConfig, RunConfig, TrainConfig
 from rondel_core.orders import CollectOrder
 from rondel_core.outline import Outline
 from rondel_core.records import Labels, Offer, StepBlock, empty_frames, empty_steps
+from rondel_core.samples import Layout
 from rondel_core.spaces import Spaces
 from rondel_core.training.aggregate import Aggregate
 from rondel_core.training.fit import fit, recipe_for
-from rondel_db import control, dataset, queue, runs
+from rondel_db import control, dataset, labels, queue, runs
 
 ECHO_SPACES = Spaces(Box(0, 1e6, (1,)), Box(0, 1e6, (1,)))
 
@@ -39,8 +41,8 @@ def new_block(count=4, *, first=0, live=(), round=0, attempt=0, worker=0, spaces
     if spaces is ECHO_SPACES:
         steps["observations"][:, 0] = steps["step"]
     rows = np.array(live, np.int64)
-    labels = (Labels(by, rows, echo(steps)[rows]),) if len(rows) else ()
-    return StepBlock(round, attempt, worker, first, round - 1, steps, labels, np.setdiff1d(np.arange(count), rows))
+    given = (Labels(by, rows, echo(steps)[rows]),) if len(rows) else ()
+    return StepBlock(round, attempt, worker, first, round - 1, steps, given, np.setdiff1d(np.arange(count), rows))
 
 
 def new_offer(shown=(), *, waiting=None, number=0, labels=100, seconds=1e6, beta=0, running=(), **columns):
@@ -94,5 +96,14 @@ def counts(db, run_id):
     return now.labeled, now.waiting
 
 
+def labeled_steps(db, run_id):
+    return [take(block, block["labeled"]) for block in dataset.steps(db, run_id)]
+
+
 def stored_steps(db, run_id, round_index=None):
-    return echoed_steps(dataset.labeled_steps(db, run_id, round_index))
+    """With a round, those whose labels it added."""
+    if round_index is None:
+        return echoed_steps(labeled_steps(db, run_id))
+    with db.read() as connection:
+        retracted = [one.id for one in labels.in_force(connection, run_id)]
+    return echoed_steps(dataset.samples(db, run_id, Layout(ECHO_SPACES), round_index, retracted))

@@ -231,3 +231,17 @@ class Secretive(Mixed):
     @property
     def answer(self):
         return self.now + self.start
+
+
+class Enlarged(gymnasium.ObservationWrapper):
+    """Makes `Mixed`'s image large enough to count as a picture."""
+
+    def __init__(self, env, times=3):
+        super().__init__(env)
+        self.times = times
+        self.observation_space = Dict(
+            {**env.observation_space, "image": Box(0, 255, (6 * times, 6 * times, 3), np.uint8)}
+        )
+
+    def observation(self, observation):
+        return observation | {"image": observation["image"].repeat(self.times, 0).repeat(self.times, 1)}

@@ -14,6 +14,7 @@ from rondel_core.experts import batched, planner
 
 if TYPE_CHECKING:
     from rondel.exporting import export_data
+    from rondel.handing_over import export_policy
     from rondel.joining import label, work
     from rondel.loading import load_policy
     from rondel.measuring import check, evaluate
@@ -29,6 +30,7 @@ __all__ = [
     "control",
     "evaluate",
     "export_data",
+    "export_policy",
     "label",
     "load_policy",
     "planner",
@@ -44,6 +46,7 @@ _MODULES = {
     "control": "steering",
     "evaluate": "measuring",
     "export_data": "exporting",
+    "export_policy": "handing_over",
     "label": "joining",
     "load_policy": "loading",
     "resume": "running",

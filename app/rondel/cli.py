@@ -6,14 +6,15 @@ import io
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import rondel
-from rondel import cli_cluster, cli_people
+from rondel import cli_cluster, cli_export, cli_people
 from rondel.cli_options import (
+    Acting,
     Db,
     Env,
     Episodes,
@@ -22,6 +23,7 @@ from rondel.cli_options import (
     Json,
     Pairs,
     Ray,
+    Round,
     Rounds,
     Seed,
     Target,
@@ -29,6 +31,7 @@ from rondel.cli_options import (
     Where,
     Which,
     Workers,
+    options_of,
 )
 from rondel.studies import STUDIES
 from rondel_core.errors import InputError, NotFoundError, RondelError
@@ -36,12 +39,10 @@ from rondel_core.errors import InputError, NotFoundError, RondelError
 app = typer.Typer(
     help="DAgger on Ray, gRPC and SQL. Start with: rondel run racetrack",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-export = typer.Typer(help="Take a run's results away.", no_args_is_help=True)
-app.add_typer(export, name="export")
+app.add_typer(cli_export.commands, name="export")
 app.add_typer(cli_people.labelers, name="labelers")
 app.add_typer(cli_people.retracting)
 app.add_typer(cli_cluster.commands)
@@ -89,7 +90,7 @@ def run(
         "db": db,
         "ray_address": ray_address,
     }
-    rondel.run(task, **_options(pairs, flags))
+    rondel.run(task, **options_of(pairs, flags))
 
 
 @app.command()
@@ -108,7 +109,7 @@ def resume(
     from rondel.watching import is_link
 
     flags = {"rounds": rounds, "target_score": target_score, "workers": workers, "ray_address": ray_address}
-    options = _options(pairs, flags)
+    options = options_of(pairs, flags)
     if is_link(folder) and options:
         raise InputError(
             "Through a link, resume only ends a pause. To change a setting, stop the run and name its folder."
@@ -119,7 +120,7 @@ def resume(
         rondel.control(folder, "resume", run=run, db=db)
         print("The run goes on.")
     else:
-        rondel.resume(folder, **_options(pairs, {"db": db, "run": run} | options))
+        rondel.resume(folder, **options_of(pairs, {"db": db, "run": run} | options))
 
 
 @app.command()
@@ -169,17 +170,19 @@ def evaluate(
     folder: Folder,
     episodes: Episodes = None,
     env: Annotated[str | None, Option(help="Default: the run's.")] = None,
-    round: Annotated[int | None, Option(help="Whose policy. Default: the best round's.")] = None,
+    round: Round = None,
     seed: Seed = None,
+    video: Annotated[Path | None, Option(metavar="FILE", help="Film the first episode: .mp4, .webm or .gif.")] = None,
     as_json: Json = False,
     db: Db = None,
-    pairs: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="As in policy.execute=1.")] = None,
+    pairs: Acting = None,
 ) -> None:
     """Measure a run's policy on seeds that the run never used."""
     from rondel.view import describe
 
     result = rondel.evaluate(
-        folder, **_options(pairs, {"episodes": episodes, "env": env, "round": round, "seed": seed, "db": db})
+        folder,
+        **options_of(pairs, {"episodes": episodes, "env": env, "video": video, "round": round, "seed": seed, "db": db}),
     )
     print(result.model_dump_json(indent=2) if as_json else describe(result).capitalize())
 
@@ -197,7 +200,7 @@ def check(
     """See that an expert fits an environment, and how good it is."""
     from rondel.view import number, with_interval
 
-    found = rondel.check(task, **_options(pairs, {"env": env, "expert": expert, "episodes": episodes, "seed": seed}))
+    found = rondel.check(task, **options_of(pairs, {"env": env, "expert": expert, "episodes": episodes, "seed": seed}))
     text = (
         f"Observations  {found.observation_space}\nActions       {found.action_space}\n"
         f"Expert        {with_interval(found.expert_return, found.expert_return_high)} over {found.episodes} episodes\n"
@@ -220,28 +223,7 @@ def study(
 ) -> None:
     """Compare methods over several seeds, in a table and a plot."""
     flags = {"env": env, "expert": expert, "seeds": seeds, "size": size.lower(), "jobs": jobs, "out": out}
-    rondel.study(name, task, **_options(pairs, flags))
-
-
-@export.command("data")
-def export_data(
-    folder: Folder,
-    destination: Annotated[Path, Argument(metavar="DEST", help="The file to write.")],
-    format: Annotated[str | None, Option(help="npz. Default: by the file's suffix.")] = None,
-    db: Db = None,
-) -> None:
-    """Write one row per labeled step."""
-    print(f"Wrote {rondel.export_data(folder, destination, format, db=db):,} labeled steps to {destination}")
-
-
-def _options(pairs: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
-    from rondel_core.settings import read_pairs
-
-    options = read_pairs(pairs or [])
-    for name in ("task", "folder", "name", "path"):
-        if name in options:
-            raise InputError(f"The {name} is not given with --set. See --help for the command's arguments.")
-    return options | {key: value for key, value in flags.items() if value is not None}
+    rondel.study(name, task, **options_of(pairs, flags))
 
 
 def main() -> None:

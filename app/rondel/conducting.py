@@ -9,6 +9,7 @@ from functools import partial
 from rondel.folder import RunFolder
 from rondel.pictures import pictures_of
 from rondel.preparing import Ready
+from rondel.reporting import OnRound, reporting
 from rondel.storage import copy_policies
 from rondel.view import View
 from rondel_core.config import REMOTE
@@ -38,7 +39,8 @@ class Conductor:
     roster: Roster
     view: View
     stack: ExitStack
-    """Holds the service, and the ownership."""
+    """Holds the service."""
+    on_round: OnRound | None
     _served: tuple[Service, Addresses] | None = None
 
     def __post_init__(self) -> None:
@@ -72,8 +74,13 @@ class Conductor:
                 with (
                     self.view.following(status, *self._notes(ready, addresses)),
                     self._pool(ready, assignment, owned) as pool,
+                    reporting(status, self.on_round, self.folder.logs if self._config.tensorboard else None) as report,
                 ):
-                    on_verdict = partial(copy_policies, owned, self._run_id, self.folder)
+
+                    def on_verdict() -> None:
+                        copy_policies(owned, self._run_id, self.folder)
+                        report()
+
                     Coordinator(owned, self._run_id, pool, service.labeled, on_verdict).run(self._tell_of_outage)
             except BaseException:
                 self.view.note(f"Every acknowledged label is stored. Continue with: rondel resume {self.folder}")

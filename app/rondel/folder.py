@@ -48,6 +48,7 @@ class RunFolder:
         self.database = self.path / "rondel.db"
         self.best_policy = self.path / "policy.safetensors"
         self.curve = self.path / "learning-curve.png"
+        self.logs = self.path / "tensorboard"
         self._checkpoints = self.path / "checkpoints"
         self._manifest = self.path / "run.json"
         self.endpoints = self.path / "endpoints.json"

@@ -169,6 +169,11 @@ def _problem(config: RunConfig, env: Source | None, expert: Source | None, trust
         raise InputError(
             f"The run's policy needs the code at {config.policy.own_code[0]}. If you trust it, add --trust-code."
         )
+    if env is not None:
+        # The worker's own environment comes as it is to be used.
+        config = config.model_copy(update={"wrappers": ()})
+    elif config.wrappers:
+        raise InputError("The run's environment has wrappers. Name a function that makes it so here, with --env.")
     built_in = [name for task in TASKS.values() for name in (task.env, task.expert)]
     if env is None and (config.env == REMOTE or (":" in config.env and config.env not in built_in)):
         raise InputError("Name this machine's environment with --env. A worker imports no code that the run names.")
@@ -177,6 +182,10 @@ def _problem(config: RunConfig, env: Source | None, expert: Source | None, trust
     if expert is None and config.scripted_expert:
         expert = REMOTE
     problem = Problem.inspect(config, _given(env), _given(expert))
+    if problem.vector and (problem.vector > config.envs_per_worker or config.mode != "scripted"):
+        raise InputError(
+            f"For this vector environment, the run needs a scripted expert and rollout.envs={problem.vector}."
+        )
     if config.mode != "scripted":
         return problem.with_camera()
     return replace(problem, labels_live=problem.has_expert)

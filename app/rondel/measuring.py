@@ -1,16 +1,22 @@
 """Playing episodes in this process: a trained policy's, or an expert's before any run."""
 
 import os
+from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from rondel.arguments import Arguments, Source
-from rondel.folder import RunFolder
+from rondel.folder import RunFolder, expanded
 from rondel_core import settings
+from rondel_core.columns import Array
 from rondel_core.config import NONE, RunConfig
 from rondel_core.errors import InputError
-from rondel_core.fleet import play, private_randomness, random_actor
+from rondel_core.fleet import Act, Fleet, play, private_randomness, random_actor
+from rondel_core.formats.video import require_writable, write_video
 from rondel_core.problem import Problem
 from rondel_core.scoring import Yardstick, summarise
 from rondel_core.seeds import Purpose, episode_seeds
@@ -38,12 +44,13 @@ def evaluate(
     seed: int | None = None,
     env: Source | None = None,
     expert: Source | None = None,
+    video: str | os.PathLike[str] | None = None,
     db: str | None = None,
     **acting: Any,
 ) -> Evaluation:
     """The best policy, or one round's, alone on seeds that the run never used. The expert plays them too.
 
-    `acting` is as for `load_policy`.
+    `video` is a file for the first episode. `acting` is as for `load_policy`.
     """
     from rondel.loading import load_policy
     from rondel.storage import opened
@@ -69,6 +76,8 @@ def evaluate(
             raise InputError(
                 f"The policy was trained on {player.policy.spaces}, but {config.env} has {problem.spaces}."
             )
+        if video:
+            _film(problem, Pilot(player.policy, 1).act, _seeds(config)[0], expanded(video))
         with closing(problem.fleet(config.evaluation.envs)) as fleet:
             seeds, yardstick = _seeds(config), None
             if stored.random_return is not None and problem.has_expert and not arguments.lacks(config, "expert"):
@@ -104,6 +113,23 @@ def check(
         expert_return_high=result.return_high,
         random_return=random,
     )
+
+
+def _film(problem: Problem, act: Act, seed: int, path: Path) -> None:
+    require_writable(path)
+    if (problem := problem.with_camera()).no_camera:
+        raise InputError(f"There can be no video. {problem.no_camera}")
+
+    def frames(fleet: Fleet, slots: Array) -> Iterator[Array]:
+        fleet.reset(0, seed)
+        yield fleet.render(0)
+        over = False
+        while not over:
+            over = np.any(fleet.step(slots, problem.spaces.confine(act(*fleet.observe(slots), slots)))[1:]).item()
+            yield fleet.render(0)
+
+    with closing(problem.fleet(1, filmed=True)) as fleet:
+        write_video(path, frames(fleet, np.arange(1)), problem.fps)
 
 
 def _alike(first: Spaces, second: Spaces) -> bool:

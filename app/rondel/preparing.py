@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from rondel.arguments import Arguments
 from rondel_core.config import NONE, REMOTE, PolicyConfig, RunConfig, ServiceConfig
-from rondel_core.errors import InputError
+from rondel_core.errors import InputError, require_extra
 from rondel_core.outline import Outline
 from rondel_workers.cluster_ray import cluster_ray
 from rondel_workers.embedded_ray import embedded_ray
@@ -49,6 +49,8 @@ def prepared(config: RunConfig, arguments: Arguments) -> Iterator[Ready]:
         problem = (
             None if config.env in (REMOTE, NONE) else Problem.inspect(config, **arguments.callables).tried_out(config)
         )
+        if problem and problem.vector:
+            config = config.for_vector(problem.vector)
         if problem and config.mode != "scripted":
             problem = problem.with_camera()
         from rondel_services.server import is_exposed, require_servable
@@ -76,6 +78,8 @@ def _checked(config: RunConfig, problem: "Problem") -> list[Path]:
         from rondel_core.controls import controls_for
 
         controls_for(problem.spaces.action, config.people.controls, problem.fps)
+    if config.tensorboard:
+        require_extra("tensorboard", "tensorboard=true", "tensorboardX")
     if not config.workers:
         return []
     from rondel_workers.luggage import files_for

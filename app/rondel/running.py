@@ -17,6 +17,7 @@ from rondel_core.outline import DEFAULT_FPS, Outline
 from rondel_core.status import RunStatus
 
 if TYPE_CHECKING:
+    from rondel.reporting import OnRound
     from rondel.view import View
     from rondel_core.demonstrations import Demonstrations
 
@@ -32,16 +33,24 @@ def run(
     *,
     env: Source | None = None,
     expert: Source | None = None,
+    on_round: "OnRound | None" = None,
     quiet: bool = False,
     **options: Any,
 ) -> Result:
     """Run DAgger to its end.
 
     `task` is a built-in task's name or a TOML file. `options` are the settings of docs/configuration.md,
-    such as `rounds=5`, `out="runs/first"` or `train={"steps": 1000}`. Raises `RondelError`.
+    such as `rounds=5`, `out="runs/first"` or `train={"steps": 1000}`. `on_round` gets each round once it
+    has been evaluated. Raises `RondelError`.
     """
     arguments = Arguments.of({"env": env, "expert": expert, **options})
-    config = settings.build(settings.read_source(None if task is None else os.fspath(task)) | arguments.values)
+    values = settings.read_source(None if task is None else os.fspath(task)) | arguments.values
+    earlier = None
+    if values.get("start_from"):
+        from rondel.inheriting import Inheritance
+
+        earlier = Inheritance.of(str(values["start_from"]))
+    config = settings.build(earlier.under(values) if earlier else values)
     if config.out is not None:
         RunFolder(config.out).require_unused()
     with prepared(config, arguments) as ready, ExitStack() as stack:
@@ -52,10 +61,11 @@ def run(
         from rondel_db.database import Database
         from rondel_services.roster import Roster
 
-        demos = None
+        config, demos = ready.config, None
         if config.demos and config.env != REMOTE:
             demos = _read_demos(ready, stack)
             ready = ready if ready.problem else ready.with_outline(Outline(demos.spaces.to_json(), {}, DEFAULT_FPS))
+        start = earlier.fitted_to(config, ready.problem) if earlier else None
         shared = stack.enter_context(closing(Database(config.db))) if config.db else None
         name = config.task or (
             Path(config.demos[0]).stem if config.env == NONE else Path(config.env.replace(".py:", "-")).name
@@ -67,13 +77,13 @@ def run(
         stack.callback(folder.discard_unused_database)
         database = shared or stack.enter_context(closing(Database(own_database(folder))))
         run_id, view = secrets.token_hex(6), View(quiet)
-        conductor = Conductor(database, folder, Roster(run_id, config), view, stack)
+        conductor = Conductor(database, folder, Roster(run_id, config), view, stack, on_round)
         if ready.problem is None:
             ready = ready.with_outline(conductor.await_environment(ready))
             demos = _read_demos(ready, stack) if config.demos else None
         assert ready.problem
         seed = partial(queue.seed, database, run_id, demos.blocks()) if demos else None
-        runs.create(database, run_id, folder.path.resolve().name, config, ready.problem.outline(), seed)
+        runs.create(database, run_id, folder.path.resolve().name, config, ready.problem.outline(), seed, start)
         if demos:
             view.note(f"Imported {demos.pairs:,} pairs in {demos.episodes:,} episodes.")
         folder.write_manifest(Manifest(run_id=run_id, database=shared and recorded(shared.url)))
@@ -87,6 +97,7 @@ def resume(
     expert: Source | None = None,
     db: str | None = None,
     run: str | None = None,
+    on_round: "OnRound | None" = None,
     quiet: bool = False,
     **options: Any,
 ) -> Result:
@@ -123,14 +134,16 @@ def resume(
                 ready = ready.with_outline(stored.outline)
             elif changed := stored.outline.changes_in(ready.problem.outline()):
                 raise InputError(f"The environment has changed since the run began: {changed}. Start a new run.")
-            conductor = Conductor(database, home, Roster(run_id, config), view, stack)
+            conductor = Conductor(database, home, Roster(run_id, ready.config), view, stack, on_round)
             return _wrap_up(conductor.carry_out(ready), config, home, view)
 
 
 def _read_demos(ready: Ready, stack: ExitStack) -> "Demonstrations":
     from rondel.importing import read_demos
 
-    return stack.enter_context(read_demos(ready.config, ready.arguments, ready.problem and ready.problem.spaces))
+    return stack.enter_context(
+        read_demos(ready.config, ready.arguments, ready.problem.spaces if ready.problem else None)
+    )
 
 
 def _wrap_up(status: RunStatus, config: RunConfig, folder: RunFolder, view: "View") -> Result:

@@ -38,6 +38,7 @@ DEFAULT_TARGET_SCORE = 0.99
 _MAX_DEFAULT_WORKERS = 8
 _MAX_DEFAULT_CLUSTER_WORKERS = 64
 _STEPS_PER_ENV = 500
+_STEPS_PER_VECTOR_ENV = 100
 _MAX_DEFAULT_ENVS = 128
 _MAX_CLAIM = 8192
 _PEOPLES_TARGET_SCORE = 0.9
@@ -277,16 +278,31 @@ class RecordingConfig(Section):
     """Whether actions outside the space are clipped, and not refused."""
 
 
+class WrapperConfig(Section):
+    name: str
+    """Of one of `gymnasium.wrappers`, or `module:Name` or `file.py:Name`."""
+    kwargs: dict[str, JsonValue] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, value: object) -> object:
+        return {"name": value} if isinstance(value, str) else value
+
+
 class RunConfig(Section):
     task: str | None = None
     """A built-in task, which supplies `env` and `expert`."""
     env: str
     env_kwargs: dict[str, JsonValue] = {}
+    wrappers: Annotated[tuple[WrapperConfig, ...], Field(max_length=64)] = ()
+    """Innermost first."""
     max_episode_steps: int | None = Field(None, ge=1)
     """Replaces the environment's own time limit."""
     expert: str
     demos: tuple[str, ...] = ()
     """Recordings that are round 0's labels."""
+    start_from: str | None = None
+    """An earlier run's folder, or a policy's file, whose weights round 0 begins with."""
     rounds: int | None = Field(None, ge=1, le=100_000)
     """Counts round 0. Without it, the run goes on until the learner matches the expert."""
     labels_per_round: int = Field(1000, ge=1, le=100_000_000)
@@ -309,6 +325,8 @@ class RunConfig(Section):
     """The run's folder. Not stored, since folders move."""
     db: str | None = Field(None, exclude=True, repr=False)
     """A database URL. Not stored, since it can hold a password."""
+
+    tensorboard: bool = False
 
     recording: RecordingConfig = RecordingConfig()
     policy: PolicyConfig = PolicyConfig()
@@ -359,6 +377,15 @@ class RunConfig(Section):
             return self.expert
         task = TASKS.get(self.task or "")
         return task.expert if task and task.env == self.env else None
+
+    def for_vector(self, envs: int) -> Self:
+        """A batched simulator needs no second worker, and rounds in which each of its environments gets somewhere."""
+        usual = {
+            "workers": min(self.workers, 1),
+            "labels_per_round": max(self.labels_per_round, _STEPS_PER_VECTOR_ENV * envs),
+        }
+        usual = {name: value for name, value in usual.items() if name not in self.model_fields_set}
+        return self.model_copy(update=usual | {"rollout": self.rollout.model_copy(update={"envs": envs})})
 
     def quota(self, round_index: int) -> int:
         """Recordings fill round 0, however few they are, unless more is asked for."""

@@ -39,10 +39,9 @@ class Demonstrations:
         self.spool.seek(0)
         for sequence, size in enumerate(self.sizes):
             steps = unpack(self.spool.read(size))
-            rows = np.arange(length(steps))
-            yield StepBlock(
-                0, 0, 0, sequence, NO_POLICY, steps, (Labels(DEMONSTRATOR, rows, steps.pop("actions")),), rows[:0]
-            )
+            rows = np.flatnonzero(steps.pop("labeled"))
+            given = Labels(DEMONSTRATOR, rows, steps.pop("actions")[rows])
+            yield StepBlock(0, 0, 0, sequence, NO_POLICY, steps, (given,), rows[:0])
 
 
 @contextmanager
@@ -55,8 +54,8 @@ def read(sources: Mapping[str, Source], config: RecordingConfig, spaces: Spaces 
                 before, steps = found.pairs, _Steps(found.spaces, config.clip, found.episodes)
                 rows = Layout(found.spaces).rows_within(PIECE_BYTES, PIECE_ROWS)
                 for block in _in_blocks(_pieces(source, config, found.spaces), rows):
-                    found.sizes.append(spool.write(pack(steps.of(block))))
-                    found.pairs, found.episodes = found.pairs + length(block), steps.episodes
+                    found.sizes.append(spool.write(pack(fitted := steps.of(block))))
+                    found.pairs, found.episodes = found.pairs + int(fitted["labeled"].sum()), steps.episodes
                 steps.require_in_range()
                 if found.pairs == before:
                     raise InputError("it has no steps")
@@ -119,10 +118,11 @@ class _Steps:
         steps["episode"] = self.episodes - 1 + np.cumsum(begins)
         steps["step"] = rows - np.maximum.accumulate(np.where(begins, rows, -self._step))
         self.episodes, self._step = int(steps["episode"][-1]) + 1, int(steps["step"][-1]) + 1
-        steps["driver"][:] = Driver.EXPERT
         steps["reward"][:] = np.nan_to_num(given.get("reward", 0.0), posinf=0, neginf=0)
         steps["truncated"][:] = given.get("truncated", False)
         steps["terminated"][:] = given.get("terminated", np.logical_and(given.get("done", False), ~steps["truncated"]))
+        for mark in "terminated", "truncated":
+            steps[mark][:-1] &= begins[1:]
 
         def place(row: int) -> str:
             return f"step {steps['step'][row]:,} of episode {steps['episode'][row] - self._first:,}"
@@ -138,13 +138,17 @@ class _Steps:
                 raise InputError(
                     f"{place(np.argwhere(wrong)[0, 0])} has {value} in {name}, which must be {column.dtype}"
                 )
+        if not (labeled := np.asarray(given.get("labeled", np.ones(count)), np.bool_)).all():
+            given["actions"][~labeled] = given["executed"][~labeled]
         try:
             actions = self._spaces.fit_actions(given["actions"], count)
             executed = self._spaces.fit_actions(given["executed"], count) if "executed" in given else actions
         except BadActionError as error:
             raise InputError(f"the action at {place(error.row)} has {error}") from None
         self._note_strays(given["actions"], actions)
-        return steps | cast | {"actions": actions, "executed": executed}
+        followed = labeled & (actions == executed).reshape(count, -1).all(axis=1)
+        steps["driver"][:] = np.where(followed, Driver.EXPERT, Driver.LEARNER)
+        return steps | cast | {"actions": actions, "executed": executed, "labeled": labeled}
 
     def require_in_range(self) -> None:
         if self._stray and not self._clip:
@@ -157,7 +161,7 @@ class _Steps:
     def _begins(self, given: Columns) -> Array:
         """A new name, a gap in the steps' numbers, and a mark on this step or the last each begin an episode."""
         begins = given[BEGINS] | np.asarray(given.get("begins", False), np.bool_)
-        begins[0] |= not self._last
+        begins[0] |= not (known := bool(self._last))
         for role in given.keys() & {"episode", "step", "terminated", "truncated", "done"}:
             now = given[role]
             if role == "episode" and now.dtype.hasobject:
@@ -167,7 +171,8 @@ class _Steps:
             if role == "episode":
                 begins |= now != before
             elif role == "step":
-                begins |= now != before + 1
+                # Rondel's own rows may have gaps. Other programs may count in tens, or in seconds.
+                begins[not known :] |= (now != before + 1 if "executed" in given else now <= before)[not known :]
             else:
                 # Robomimic marks every step from a success on, so the mark that counts is the last in a row.
                 begins |= before.astype(np.bool_) & ~now.astype(np.bool_)

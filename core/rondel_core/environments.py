@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
@@ -14,9 +14,11 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import TimeLimit
 
 from rondel_core import references
+from rondel_core.config import WrapperConfig
 from rondel_core.errors import InputError, blaming, missing_extra
 
 Env: TypeAlias = gymnasium.Env[Any, Any]
+VectorEnv: TypeAlias = gymnasium.vector.VectorEnv[Any, Any, Any]
 
 FALLBACK_EPISODE_STEPS = 10_000
 """The time limit of an environment that declares none. Without one, a stuck learner would never stop."""
@@ -33,6 +35,7 @@ class EnvSource:
     maker: str | EnvSpec | Callable[..., Env]
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     max_episode_steps: int | None = None
+    wrappers: Sequence[WrapperConfig] = ()
 
     @classmethod
     def of(cls, env: str | Callable[..., Env], kwargs: Mapping[str, Any], max_episode_steps: int | None) -> Self:
@@ -49,14 +52,36 @@ class EnvSource:
         return replace(self, kwargs={"render_mode": "rgb_array"} | dict(self.kwargs))
 
     def make(self) -> Env:
-        with blaming(f"Making the environment {self.name}"), warnings.catch_warnings():
-            # An expert fits the version that it was trained on, so advice to upgrade would mislead.
-            warnings.filterwarnings("ignore", ".*is out of date")
-            env = self._construct()
+        env = self.make_either()
         if not isinstance(env, gymnasium.Env):
             raise InputError(
                 f"The environment {self.name} gave a {type(env).__name__}, where one gymnasium.Env is needed."
             )
+        return env
+
+    def make_vector(self) -> VectorEnv:
+        env = self.make_either()
+        assert isinstance(env, gymnasium.vector.VectorEnv)
+        return env
+
+    def make_either(self) -> Env | VectorEnv:
+        with blaming(f"Making the environment {self.name}"), warnings.catch_warnings():
+            # An expert fits the version that it was trained on, so advice to upgrade would mislead.
+            warnings.filterwarnings("ignore", ".*is out of date")
+            env = self._construct()
+        if not isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv):
+            raise InputError(
+                f"The environment {self.name} gave a {type(env).__name__}, where one gymnasium.Env is needed, "
+                "or a gymnasium.vector.VectorEnv."
+            )
+        stock = "gymnasium.wrappers" + ".vector" * (many := isinstance(env, gymnasium.vector.VectorEnv))
+        for wrapper in self.wrappers:
+            with blaming(f"Wrapping the environment in {wrapper.name}"):
+                wrap = references.resolve(wrapper.name if ":" in wrapper.name else f"{stock}:{wrapper.name}", "wrapper")
+                env = wrap(env, **wrapper.kwargs)
+        return env if many else self._limited(env)
+
+    def _limited(self, env: Env) -> Env:
         if self.max_episode_steps is not None and self.max_episode_steps > (time_limit(env) or math.inf):
             raise InputError(
                 f"{self.name} sets a time limit of {time_limit(env)}, which max_episode_steps cannot raise."

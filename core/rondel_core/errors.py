@@ -1,5 +1,6 @@
 """Rondel's errors. Each message names the bad value and the fix, and is shown without a traceback."""
 
+import importlib.util
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,6 +59,11 @@ def missing_extra(extra: str, purpose: str) -> InputError:
     return InputError(
         f"{purpose} needs Rondel's '{extra}' extra. Install it from Rondel's source folder: pip install \".[{extra}]\""
     )
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        raise missing_extra(extra, purpose)
 
 
 def describe(error: BaseException) -> str:

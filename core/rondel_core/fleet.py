@@ -16,6 +16,7 @@ from rondel_core.columns import Array, Columns, take
 from rondel_core.environments import Env, EnvSource
 from rondel_core.errors import UserCodeError, blaming, describe
 from rondel_core.restoring import copy_state, counterparts
+from rondel_core.seeds import scattered
 from rondel_core.spaces import Spaces
 from rondel_core.watchdog import watched
 
@@ -41,6 +42,9 @@ class Fleet:
     episode can be replayed from its seed, and a round can end on an exact number of steps.
     """
 
+    together = False
+    """Whether every slot that is `awake` must be stepped each time."""
+
     def __init__(self, source: EnvSource, spaces: Spaces, size: int) -> None:
         self._source = source
         self.spaces = spaces
@@ -55,6 +59,16 @@ class Fleet:
         while len(self.seats) < count:
             with watched:
                 self.seats.append(Seat(self._source.make()))
+
+    def restart(self, seed: int) -> None:
+        """Comes before all slots are reset, for a fleet that is seeded as a whole."""
+
+    def awake(self) -> Array:
+        return np.arange(self.size)
+
+    def overdue(self, slots: Array) -> Array:
+        """Which have passed a time limit that they do not keep themselves."""
+        return np.zeros(len(slots), np.bool_)
 
     def reset(self, slot: int, seed: int) -> None:
         self.open(slot + 1)
@@ -96,6 +110,10 @@ class Fleet:
             raise self._fault(slots[fault[0]], f"gave {fault[1]}")
         return observations, self._steps[slots]
 
+    def last_seen(self, slots: Array) -> Columns:
+        """What slots whose episodes have ended show. No policy acts on it, so it need not be valid."""
+        return take(self._observations, slots)
+
     def step(self, slots: Array, actions: Array) -> tuple[Array, Array, Array]:
         """Rewards, terminated and truncated. A slot whose episode ended must be reset before its next step."""
         # A copy, because environments may change the action in place.
@@ -119,8 +137,7 @@ class Fleet:
         except (Exception, SystemExit) as error:
             raise self._fault(slot, f"failed with {describe(error)}") from error
         table = np.array(outcomes).reshape(-1, 3)
-        if not (finite := np.isfinite(table[:, 0])).all():
-            raise self._fault(slots[finite.argmin()], "gave a reward that is NaN or infinite")
+        self._require_finite(slots, table[:, 0])
         self._steps[slots] += 1
         return table[:, 0], table[:, 1] == 0, table[:, 2] == 0
 
@@ -143,6 +160,10 @@ class Fleet:
                 raise self._fault(slot, f"gave {name} of shape {np.shape(value)} where its space has {shape},")
             column[slot] = value
 
+    def _require_finite(self, slots: Array, rewards: Array) -> None:
+        if not (finite := np.isfinite(rewards)).all():
+            raise self._fault(slots[finite.argmin()], "gave a reward that is NaN or infinite")
+
     def _fault(self, slot: int, what: str) -> UserCodeError:
         return UserCodeError(f"The environment {self._source.name} {what} at step {self._steps[slot]}.")
 
@@ -154,6 +175,10 @@ def _number(reward: Any) -> float:
 
 def play(fleet: Fleet, act: Act, seeds: Sequence[int]) -> list[float]:
     """The return of one whole episode per seed, in the seeds' order, whatever the fleet's size."""
+    if fleet.together and len(seeds) > fleet.size:
+        waves = (seeds[start : start + fleet.size] for start in range(0, len(seeds), fleet.size))
+        return [value for wave in waves for value in play(fleet, act, wave)]
+    fleet.restart(scattered(seeds[0]))
     returns = np.zeros(len(seeds))
     slots = np.arange(min(fleet.size, len(seeds)))
     episode_in = slots.copy()
@@ -163,7 +188,7 @@ def play(fleet: Fleet, act: Act, seeds: Sequence[int]) -> list[float]:
     while len(slots):
         rewards, terminated, truncated = fleet.step(slots, act(*fleet.observe(slots), slots))
         returns[episode_in[slots]] += rewards
-        for slot in slots[terminated | truncated].tolist():
+        for slot in slots[terminated | truncated | fleet.overdue(slots)].tolist():
             if started < len(seeds):
                 fleet.reset(slot, seeds[started])
                 episode_in[slot] = started

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import gymnasium
 import numpy as np
 
 from rondel_core.config import NONE, REMOTE, RunConfig
@@ -19,6 +20,7 @@ from rondel_core.frames import jpeg
 from rondel_core.outline import DEFAULT_FPS, TIME_LIMIT, Outline
 from rondel_core.restoring import has_hook
 from rondel_core.spaces import Spaces
+from rondel_core.vector_fleet import VectorFleet
 from rondel_core.watchdog import watched
 
 _ARGUMENT = "the argument "
@@ -36,6 +38,8 @@ class Problem:
     arguments: dict[str, Any]
     """The plain values that a registered environment was made with, to notice a change on resuming."""
     fps: float
+    vector: int | None = None
+    """How many environments it has, if it is a VectorEnv."""
     camera: EnvSource | None = None
     """The recipe for environments that render, if `with_camera` has found one."""
     no_camera: str | None = None
@@ -58,11 +62,16 @@ class Problem:
         if config.env in (REMOTE, NONE) and env is None:
             raise InputError(f"This run's environment is '{config.env}', so none can be made here.")
         source = EnvSource.of(env or config.env, config.env_kwargs, config.max_episode_steps)
-        with closing(source.make()) as sample, blaming(f"Reading the spaces of {source.name}"):
+        source = replace(source, wrappers=config.wrappers)
+        with closing(source.make_either()) as sample, blaming(f"Reading the spaces of {source.name}"):
+            fps = float(sample.metadata.get("render_fps") or DEFAULT_FPS)
+            if not isinstance(sample, gymnasium.Env):
+                spaces = Spaces(sample.single_observation_space, sample.single_action_space)  # type: ignore[arg-type]
+                limit = config.max_episode_steps or (sample.spec.max_episode_steps if sample.spec else None)
+                return cls(source, expert or config.scripted_expert, spaces, limit, {}, fps, vector=sample.num_envs)
             spaces = Spaces(sample.observation_space, sample.action_space)  # type: ignore[arg-type]
             made_with = sample.unwrapped.spec.kwargs if sample.unwrapped.spec else {}
             arguments = {k: v for k, v in made_with.items() if isinstance(v, bool | int | float | str)}
-            fps = float(sample.metadata.get("render_fps") or DEFAULT_FPS)
             return cls(source, expert or config.scripted_expert, spaces, time_limit(sample), arguments, fps)
 
     @classmethod
@@ -85,6 +94,8 @@ class Problem:
 
     def with_camera(self) -> Self:
         """Find out whether the environment can give pictures here, by asking for one."""
+        if self.vector:
+            return replace(self, no_camera="A vector environment does not draw one environment at a time.")
         causes = []
         for source in (self.env.rendering(), self.env):
             try:
@@ -98,6 +109,8 @@ class Problem:
         return replace(self, no_camera=causes[0])
 
     def fleet(self, size: int, filmed: bool = False) -> Fleet:
+        if self.vector:
+            return VectorFleet(self.env, self.spaces, self.vector)
         return Fleet(self.camera if filmed and self.camera else self.env, self.spaces, size)
 
     def load_expert(self, gpu: bool = False) -> Expert:
@@ -111,16 +124,20 @@ class Problem:
     def tried_out(self, config: RunConfig) -> Self:
         """Let the expert drive one step, so that a misfit shows before anything is stored, and note what it needs."""
         expert, slots = self.load_expert() if self.has_expert else None, np.arange(1)
+        if self.vector and config.mode != "scripted":
+            raise InputError("People drive and see one environment at a time, so they cannot teach in a VectorEnv.")
         with closing(self.fleet(1)) as fleet:
             fleet.reset(0, seed=0)
             act = expert.driver(fleet) if expert else random_actor(self.spaces, 1, seed=0)
             fleet.step(slots, act(*fleet.observe(slots), slots))
-            hooked = has_hook(fleet.seats[0].env)
+            hooked = not self.vector and has_hook(fleet.seats[0].env)
         if expert is None or config.mode != "scripted":
             return self
         tried = replace(self, labels_live=expert.live)
         if config.policy.horizon == 1 or expert.plans:
             return tried
+        if self.vector:
+            return replace(tried, no_foresight="A vector environment cannot be restored.")
         try:
             prove_restoring(self.fleet)
         except RondelError as error:

@@ -82,6 +82,8 @@ class StepBlock:
     """The rows to queue for a label."""
     clips: tuple[Columns, ...] = ()
     """If people will be asked, one for each row of `ask`: the moments up to it, as `frames.moments` makes them."""
+    finals: Columns = field(default_factory=dict)
+    """If episodes ended, and it is known: the observation after each such step, in their order."""
 
 
 @dataclass(frozen=True)

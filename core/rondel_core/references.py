@@ -44,6 +44,8 @@ def resolve(reference: str, role: str) -> Any:
 
 def absolute(reference: str) -> str:
     """`reference` with its path, if it has one, made independent of the current folder."""
+    if "://" in reference:
+        return reference
     source, _, name = reference.rpartition(":")
     if _is_code(source):
         return f"{_full(source)}:{name}"

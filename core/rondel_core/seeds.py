@@ -11,6 +11,7 @@ import numpy as np
 
 _BITS = 29
 _ATTEMPT_SHIFT = 40
+_GOLDEN = 2_654_435_761
 
 
 class Purpose(IntEnum):
@@ -41,6 +42,11 @@ def episode_id(attempt: int, number: int) -> int:
 def seed_of_episode(seed: int, episode: int) -> int:
     """The reset seed of a collected episode."""
     return _episode_seed(seed, Purpose.COLLECT, *divmod(episode, 1 << _ATTEMPT_SHIFT))
+
+
+def scattered(seed: int) -> int:
+    """Another of the same purpose, far from its neighbours'. A vector environment counts up from its seed."""
+    return seed >> _BITS << _BITS | seed * _GOLDEN % (1 << _BITS)
 
 
 def _episode_seed(seed: int, purpose: Purpose, attempt: int, number: int) -> int:

@@ -40,6 +40,7 @@ _RESUMABLE = (
     "workers",
     "ray_address",
     "staleness",
+    "tensorboard",
     "labels_per_round",
     "demonstration_labels",
     "beta",
@@ -80,12 +81,7 @@ def read_file(path: Path) -> Settings:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
     with chdir(path.parent):
-        for key in REFERENCES:
-            if isinstance(settings.get(key), str):
-                settings[key] = references.absolute(settings[key])
-        if settings.get("demos"):
-            settings["demos"] = _placed(settings["demos"])
-    return settings
+        return settings | _places(settings)
 
 
 def read_source(source: str | Path | None) -> Settings:
@@ -124,14 +120,7 @@ def build(settings: Settings) -> RunConfig:
         if settings.get("env", task.env) == task.env:
             own["people.controls"] = controls
         settings = own | settings | {"task": str(name).lower()}
-    places: Settings = {
-        key: references.absolute(settings[key]) for key in REFERENCES if isinstance(settings.get(key), str)
-    }
-    if demos := settings.get("demos"):
-        places["demos"] = _placed(demos)
-    settings = _implied(settings) | settings | places
-    if isinstance(folder := settings.get("service.credentials"), str | Path):
-        settings["service.credentials"] = str(Path(folder).expanduser().absolute())
+    settings = _implied(settings) | settings | _places(settings)
     with _explaining():
         return RunConfig.model_validate(_nest(settings))
 
@@ -175,8 +164,26 @@ def revise(stored: RunConfig, changes: Settings) -> RunConfig:
     return revised
 
 
+def _places(settings: Settings) -> Settings:
+    """The settings that name files, made independent of the current folder."""
+
+    def placed(wrapper: Any) -> Any:
+        if isinstance(wrapper, Mapping) and "name" in wrapper:
+            return {**wrapper, "name": placed(wrapper["name"])}
+        return references.absolute(wrapper.strip()) if isinstance(wrapper, str) else wrapper
+
+    places: Settings = {k: references.absolute(settings[k]) for k in REFERENCES if isinstance(settings.get(k), str)}
+    for key in "service.credentials", "start_from":
+        if isinstance(settings.get(key), str | Path):
+            (places[key],) = _placed(settings[key])
+    if settings.get("demos"):
+        places["demos"] = _placed(settings["demos"])
+    if isinstance(wrappers := settings.get("wrappers"), str | list | tuple):
+        places["wrappers"] = [*map(placed, wrappers.split(",") if isinstance(wrappers, str) else wrappers)]
+    return places
+
+
 def _placed(demos: Any) -> list[str]:
-    """One path or several, made independent of the current folder."""
     names = list(map(str, demos if isinstance(demos, list | tuple) else [demos]))
     placed = [name if name.startswith(IN_MEMORY) else os.path.abspath(os.path.expanduser(name)) for name in names]  # noqa: PTH100, PTH111
     if twice := [name for name in placed if placed.count(name) > 1]:

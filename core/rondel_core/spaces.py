@@ -152,10 +152,13 @@ class Spaces:
             actions = np.minimum(np.maximum(rounded, space.low), space.high)
         return actions.astype(space.dtype)
 
-    def agreement(self, first: Array, second: Array) -> float:
-        """The share of two actions' numbers that match: exactly, or in a Box to a tenth of its range."""
+    def agreeing(self, first: Array, second: Array) -> Array:
+        """Which of the actions' numbers match: exactly, or in a Box to a tenth of its range."""
         tolerance = half_range(self.action) / 5 if isinstance(self.action, Box) else 0
-        return float((np.abs(first.astype(np.float64) - second) <= tolerance).mean())
+        return np.asarray(np.abs(first.astype(np.float64) - second) <= tolerance)
+
+    def agreement(self, first: Array, second: Array) -> float:
+        return float(self.agreeing(first, second).mean())
 
     def to_json(self) -> dict[str, Any]:
         return {"observation": _to_json(self.observation), "action": _to_json(self.action)}
@@ -229,7 +232,7 @@ def _walk(space: Space[Any], route: Route) -> Iterator[tuple[Route, Leaf]]:
     else:
         raise InputError(
             f"The space of {_name(route)} is {space}, which is not supported. Use Box, Discrete, "
-            "MultiDiscrete or MultiBinary, alone or inside Dict and Tuple."
+            "MultiDiscrete or MultiBinary, alone or inside Dict and Tuple. The setting `wrappers` can leave it out."
         )
 
 

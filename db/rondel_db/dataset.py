@@ -11,32 +11,45 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, select
 
-from rondel_core.columns import Array, Columns, take
+from rondel_core.columns import Array, Columns, concatenate, length, take, unpack
 from rondel_core.samples import Layout, Span, enter_labels, no_chunks
 from rondel_db.database import Database
 from rondel_db.labels import in_force, parts_of, read_steps
 from rondel_db.tables import blocks, labels, retractions
 
 
-def labeled_steps(db: Database, run_id: str, round_index: int | None = None, horizon: int = 1) -> Iterator[Columns]:
-    """The steps whose labels a round added, or every labeled step, with `actions`, `round` and `policy_version`.
+def steps(
+    db: Database, run_id: str, labeler: str | None = None, horizon: int = 1, with_finals: bool = False
+) -> Iterator[Columns]:
+    """Every step, with `round`, `policy_version`, whether it is `labeled` (by `labeler`), and the label in `actions`.
 
-    For a longer `horizon`, they also have the `plan` and `planned` that came with their labels.
+    For a longer `horizon`, they also have the `plan` and `planned` that came with their labels. `with_finals` adds
+    a row, marked `final`, for the observation that ended an episode.
     """
+    listing = select(blocks.c.id, blocks.c.policy_version, blocks.c.round).filter_by(run_id=run_id).order_by(*_KEY)
     with db.read() as connection:
-        retracted, found = in_force(connection, run_id), _labeled_blocks(connection, run_id, round_index)
+        retracted, found = in_force(connection, run_id), connection.execute(listing).all()
     for block in found:
         with db.read() as connection:
-            steps = read_steps(connection, block.id)
-            parts = [p for p in parts_of(connection, block.id, steps, retracted) if round_index in (None, p.round)]
-        chunks = no_chunks(steps["executed"], horizon)
-        for part in parts:
+            taken = read_steps(connection, block.id)
+            parts = parts_of(connection, block.id, taken, retracted)
+            finals = with_finals and connection.scalar(select(blocks.c.finals).filter_by(id=block.id))
+        chunks = no_chunks(taken["executed"], horizon)
+        for part in (part for part in parts if labeler in (None, part.labeler)):
             enter_labels(chunks, part.rows[part.counts], part.counted())
-        if len(rows := np.flatnonzero(chunks["known"])):
-            actions, known = chunks["actions"][rows], chunks["known"][rows]
-            plans = {"plan": actions[:, 1:], "planned": known - 1} if horizon > 1 else {}
-            origin = {name: np.full(len(rows), getattr(block, name), np.int32) for name in ("round", "policy_version")}
-            yield take(steps, rows) | {"actions": actions[:, 0]} | plans | origin
+        taken |= {"actions": chunks["actions"][:, 0], "labeled": chunks["known"] > 0}
+        taken |= {"plan": chunks["actions"][:, 1:], "planned": chunks["known"] - 1} if horizon > 1 else {}
+        taken |= {name: np.full(length(taken), getattr(block, name), np.int32) for name in ("round", "policy_version")}
+        yield _with_finals(taken, unpack(finals) if finals else {}) if with_finals else taken
+
+
+def _with_finals(taken: Columns, finals: Columns) -> Columns:
+    taken["final"] = np.zeros(length(taken), np.bool_)
+    if not finals:
+        return taken
+    last = take(taken, taken["terminated"] | taken["truncated"])
+    marks = {"step": last["step"] + 1, "final": ~last["final"], "labeled": last["final"]}
+    return concatenate([taken, last | finals | marks])
 
 
 def samples(
@@ -55,19 +68,19 @@ def samples(
     def read(block_id: int) -> tuple[Columns, Array]:
         """The block's steps with their labels up to the round, and the rows whose labels it added."""
         with db.read() as connection:
-            steps = read_steps(connection, block_id)
-            parts = parts_of(connection, block_id, steps, retracted)
-        labeled, added = layout.unlabeled(steps), np.zeros(len(steps["step"]), np.bool_)
+            taken = read_steps(connection, block_id)
+            parts = parts_of(connection, block_id, taken, retracted)
+        labeled, added = layout.unlabeled(taken), np.zeros(length(taken), np.bool_)
         for part in (part for part in parts if part.round <= round_index):
             enter_labels(labeled, part.rows[part.counts], part.counted())
             added[part.rows[part.counts]] = part.round == round_index
         return labeled, np.flatnonzero(added)
 
     for block in found:
-        steps, rows = read(block.id)
+        taken, rows = read(block.id)
         if not len(rows):
             continue
-        span, earlier, later = Span(layout, steps, rows), block, block
+        span, earlier, later = Span(layout, taken, rows), block, block
         while len(span.lacks_earlier) and (earlier := _neighbour(db, earlier, -1)):
             span.widen(read(earlier.id)[0], span.lacks_earlier)
         while len(span.lacks_later) and (later := _neighbour(db, later, 1)) and later.round <= round_index:
@@ -78,11 +91,9 @@ def samples(
 _KEY = (blocks.c.run_id, blocks.c.round, blocks.c.attempt, blocks.c.worker, blocks.c.sequence)
 
 
-def _labeled_blocks(connection: Connection, run_id: str, round_index: int | None) -> Sequence[Any]:
-    wanted = select(labels.c.block_id).filter_by(run_id=run_id)
-    if round_index is not None:
-        wanted = wanted.filter_by(round=round_index)
-    found = select(blocks.c.id, blocks.c.policy_version, *_KEY).where(blocks.c.id.in_(wanted))
+def _labeled_blocks(connection: Connection, run_id: str, round_index: int) -> Sequence[Any]:
+    wanted = select(labels.c.block_id).filter_by(run_id=run_id, round=round_index)
+    found = select(blocks.c.id, *_KEY).where(blocks.c.id.in_(wanted))
     return connection.execute(found.order_by(*_KEY)).all()
 
 

@@ -72,6 +72,7 @@ def _row(run_id: str, block: StepBlock) -> dict[str, Any]:
         "first_episode": block.steps["episode"].min().item(),
         "last_episode": block.steps["episode"].max().item(),
         "data": pack(block.steps),
+        "finals": pack(block.finals) if block.finals else None,
     }
 
 

@@ -13,7 +13,7 @@ from rondel_core.outline import Outline
 from rondel_core.people import SCRIPTED_LABELER
 from rondel_core.status import Evaluation, Phase, State
 from rondel_db.database import Database
-from rondel_db.tables import queries, runs
+from rondel_db.tables import checkpoints, queries, runs
 
 _INCIDENTS_KEPT = 20
 _LOCKED = (runs.c.attempt, runs.c.first_attempt, runs.c.dismissed, runs.c.open_round)
@@ -55,8 +55,9 @@ def create(
     config: RunConfig,
     outline: Outline,
     seed: Callable[[Connection], None] | None = None,
+    start: bytes | None = None,
 ) -> None:
-    """`seed` adds steps under attempt 0. The run exists with all of them or not at all."""
+    """`seed` adds steps under attempt 0, and `start` is the policy before round 0. All is stored, or nothing."""
     with db.write() as connection:
         connection.execute(
             insert(runs).values(
@@ -76,6 +77,8 @@ def create(
                 **asdict(outline),
             )
         )
+        if start:
+            connection.execute(insert(checkpoints), {"run_id": run_id, "round": -1, "data": start})
         if seed:
             seed(connection)
 

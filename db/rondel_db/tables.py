@@ -107,6 +107,8 @@ blocks = Table(
     Column("last_episode", BigInteger, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("data", LargeBinary, nullable=False),
+    # The observation after each step that ended an episode, if known.
+    Column("finals", LargeBinary),
     UniqueConstraint("run_id", "attempt", "worker", "sequence"),
 )
 

@@ -66,6 +66,7 @@ def encode_block(run_id: str, block: StepBlock) -> labeling_pb2.SubmitStepsReque
         live=map(_encode_labels, block.live),
         ask_rows=encode_array(block.ask),
         clips=map(encode_columns, block.clips),
+        finals=encode_columns(block.finals),
     )
 
 
@@ -80,6 +81,7 @@ def decode_block(message: labeling_pb2.SubmitStepsRequest) -> StepBlock:
         live=tuple(map(_decode_labels, message.live)),
         ask=_or_empty(message.ask_rows),
         clips=tuple(map(decode_columns, message.clips)),
+        finals=decode_columns(message.finals),
     )
 
 

@@ -34,6 +34,9 @@ def checked_block(spaces: Spaces, block: StepBlock) -> StepBlock:
         raise InputError(f"Each labeled or queued row must be one of the block's {count}, and named once.")
     if len(block.clips) not in (0, len(block.ask)):
         raise InputError(f"{len(block.ask)} rows are queued, but there are {len(block.clips)} clips.")
+    ended = spaces.empty_observations(int((block.steps["terminated"] | block.steps["truncated"]).sum()))
+    if block.finals and _forms(block.finals) != _forms(ended):
+        raise InputError("The finals must be one observation for each step that ended its episode.")
     for clip in block.clips:
         _check_columns(_moment_columns(spaces, clip), clip)
     return replace(
@@ -107,6 +110,10 @@ def _checked_labels(spaces: Spaces, given: Labels) -> Labels:
     count = len(given.rows)
     actions = checked_actions(spaces, given.actions, count) if count else empty(spaces.action, 0)
     return replace(given, actions=actions, details=checked_details(spaces, given.details, count))
+
+
+def _forms(columns: Columns) -> dict[str, object]:
+    return {name: (column.dtype, column.shape) for name, column in columns.items()}
 
 
 def _moment_columns(spaces: Spaces, given: Columns) -> Columns:

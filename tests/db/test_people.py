@@ -20,6 +20,7 @@ from tests.builders import (
     echo,
     echoed_steps,
     label_next,
+    labeled_steps,
     new_block,
     new_lease,
     new_run,
@@ -99,7 +100,7 @@ def test_a_second_opinion_comes_from_someone_else_and_trains_only_if_the_first_i
     seen = activity.of_run(db, run)
     assert [one.labels_per_minute for one in seen.labelers] == [4, None]
     assert [(one.index, one.steps) for one in seen.workers] == [(0, 2)]
-    assert next(dataset.labeled_steps(db, run))["actions"].tolist() == [[0], [6]]
+    assert labeled_steps(db, run)[0]["actions"].tolist() == [[0], [6]]
     retract(db, run, labeler="ada")
     assert (stored_steps(db, run), counts(db, run)) == ([0, 1], (2, 0))
 

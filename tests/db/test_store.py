@@ -8,8 +8,18 @@ from rondel_core.config import ClusterConfig
 from rondel_core.errors import BusyError, ConflictError, InputError, NotFoundError
 from rondel_core.records import Checkpoint
 from rondel_core.status import Evaluation, Phase, Seconds, State
-from rondel_db import dataset, queue, reports, rounds, runs, tables
-from tests.builders import ECHO_SPACES, counts, echo, new_block, new_config, new_lease, new_run, stored_steps
+from rondel_db import queue, reports, rounds, runs, tables
+from tests.builders import (
+    ECHO_SPACES,
+    counts,
+    echo,
+    labeled_steps,
+    new_block,
+    new_config,
+    new_lease,
+    new_run,
+    stored_steps,
+)
 
 ROOMY = 1000
 LONG = 3600
@@ -93,8 +103,8 @@ def test_a_late_label_joins_the_next_round(db, run):
     with pytest.raises(ConflictError, match="round 1"):
         queue.add_steps(db, run, new_block(first=4), ROOMY)
     assert [stored_steps(db, run, index) for index in (0, 1, None)] == [[0, 2], [1, 3], [0, 1, 2, 3]]
-    (late,) = dataset.labeled_steps(db, run, 1)
-    assert (late["round"].tolist(), late["policy_version"].tolist()) == ([0, 0], [-1, -1])
+    (late,) = labeled_steps(db, run)
+    assert (late["round"].tolist(), late["policy_version"].tolist()) == ([0] * 4, [-1] * 4)
 
 
 def test_the_order_of_labeled_steps_does_not_depend_on_who_was_quicker(db, run):

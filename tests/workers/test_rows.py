@@ -4,8 +4,10 @@ import os
 from functools import partial
 from pathlib import Path
 
+import minari
 import numpy as np
 import pytest
+from gymnasium.vector import SyncVectorEnv
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rondel
@@ -146,3 +148,20 @@ def test_cutting_blocks_and_claims_by_the_clock_changes_no_result(monkeypatch):
     monkeypatch.setattr("rondel_workers.labeler._CLAIM_SECONDS", 1e-9)
     second = tiny_run(beta=0.5, out="second")
     assert (first.folder / "policy.safetensors").read_bytes() == (second.folder / "policy.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_a_vector_environment_gives_the_same_rows_however_it_resets(mode):
+    def make():
+        return SyncVectorEnv([lambda n=n: toys.Echo(n) for n in (2, 3, 5)], copy=False, autoreset_mode=mode)
+
+    result = tiny_run(env=make, beta=0.5, **{"evaluation.episodes": 7})
+    rows = assert_complete()
+    ended = rows["terminated"]
+    assert {*rows["step"][ended]} == {1, 2, 4}
+    assert (result.expert_return, result.final.episodes) == (0, 7)
+    rondel.export_data("run", "whole", "minari")
+    for episode in minari.MinariDataset("whole/data"):
+        assert episode.observations[:, toys.STEP].tolist() == list(range(len(episode) + 1))
+    with pytest.raises(rondel.RondelError, match="no VectorEnv"):
+        tiny_run(env=make, expert=toys.Summing, out="other")

@@ -91,7 +91,8 @@ class Collection:
             if learner:
                 learner.interrupt(slots[driven])
         executed = self.rule.perturb(executed)
-        asked = np.flatnonzero(wanted & ~driven & (not self._live))
+        # A fleet that steps together can take more steps than there are labels left.
+        asked = np.flatnonzero(wanted & ~driven & (not self._live))[: max(self.lacking, 0)]
         self._asked.append(self.episodes.pending + asked)
         if self.film:
             self._clips += [self.film.clip(slots[row], take(seen, slice(row, row + 1))) for row in asked]
@@ -115,7 +116,7 @@ class Collection:
         answer = self.expert.answer(take(seen, called), seen["step"][called], seats, self.config.policy.horizon)
         actions = empty(self.rule.spaces.action, len(slots))
         actions[called] = answer["actions"]
-        if kept.any():
+        if (kept := kept & (np.cumsum(kept) <= self.lacking)).any():
             given = take(answer, kept[called]) | {"rows": self.episodes.pending + np.flatnonzero(kept)}
             if self.foresight:
                 given |= self._plans(slots[kept], given["actions"], wanted[kept])

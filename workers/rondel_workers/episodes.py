@@ -38,6 +38,7 @@ class Episodes:
         self._turns = np.arange(self.fleet.size)
         self._ids = np.zeros(self.fleet.size, np.int64)
         self._taken: list[Columns] = []
+        self._finals: list[Columns] = []
         self._attempt: int | None = None
         self._sequence = 0
         self.lent = False
@@ -47,16 +48,17 @@ class Episodes:
         """Start afresh if the attempt is new: steps of an earlier one may have been refused, leaving a gap."""
         self._stride = order.crew * self._config.envs_per_worker
         if order.attempt != self._attempt:
-            self._attempt, self._sequence, self._taken, self.pending = order.attempt, 0, [], 0
-            for slot in range(self.fleet.size):
-                self._begin(slot, seeds.episode_id(order.attempt, order.worker * self._config.envs_per_worker + slot))
+            self._attempt, self._sequence, self._taken, self._finals, self.pending = order.attempt, 0, [], [], 0
+            first = seeds.episode_id(order.attempt, order.worker * self._config.envs_per_worker)
+            self._begin_all(first + np.arange(self.fleet.size))
         elif self.lent:
-            for slot in range(self.fleet.size):
-                self._begin(slot, int(self._ids[slot]) + self._stride)
+            self._begin_all(self._ids + self._stride)
         self.lent = False
 
     def take_turns(self, most: int) -> Array:
         """The slots to step next. Those that a short step leaves out go first in the one after."""
+        if self.fleet.together:
+            return self.fleet.awake()
         slots = self._turns[:most]
         if most < len(self._turns):
             self._turns = np.roll(self._turns, -most)
@@ -75,7 +77,9 @@ class Episodes:
         self._taken.append(seen | outcome | {"proposal": proposal, "executed": executed, "driver": driver})
         self.pending += len(slots)
         self.returns[slots] += reward
-        for slot in slots[terminated | truncated].tolist():
+        if len(ended := slots[terminated | truncated]):
+            self._finals.append(self.fleet.last_seen(ended))
+        for slot in ended.tolist():
             self._begin(slot, int(self._ids[slot]) + self._stride)
 
     def cut(
@@ -83,10 +87,16 @@ class Episodes:
     ) -> StepBlock:
         steps = concatenate(self._taken)
         steps["driver"] = steps["driver"].astype(np.uint8)
-        self._taken, self.pending = [], 0
+        finals = concatenate(self._finals) if self._finals else {}
+        self._taken, self._finals, self.pending = [], [], 0
         self._sequence += 1
         key = (order.round, order.attempt, order.worker, self._sequence)
-        return StepBlock(*key, order.policy_version, steps, live, ask, clips)
+        return StepBlock(*key, order.policy_version, steps, live, ask, clips, finals)
+
+    def _begin_all(self, episodes: Array) -> None:
+        self.fleet.restart(seeds.seed_of_episode(self._config.seed, int(episodes[0])))
+        for slot, episode in enumerate(episodes.tolist()):
+            self._begin(slot, episode)
 
     def _begin(self, slot: int, episode: int) -> None:
         self._ids[slot], self.returns[slot] = episode, 0

@@ -105,7 +105,7 @@ def files_for(config: RunConfig) -> list[Path]:
 
 
 def _places(config: RunConfig) -> Iterator[Path]:
-    for reference in (config.env, config.expert, *config.policy.own_code):
+    for reference in (config.env, config.expert, *config.policy.own_code, *(one.name for one in config.wrappers)):
         if file := references.file_in(reference):
             yield from [file.parent] if file.suffix.lower() == ".py" else files_of(file)
     for name in config.cluster.files:

@@ -1,6 +1,5 @@
 """Several trainers, as one long job of Ray Train. Each takes the round's order, and they add up their gradients."""
 
-import importlib.util
 import ipaddress
 import logging
 import os
@@ -12,7 +11,7 @@ from typing import Any
 import ray
 
 from rondel_core.config import TrainConfig
-from rondel_core.errors import ConflictError, RondelError, UnavailableError, WorkerLostError, missing_extra
+from rondel_core.errors import ConflictError, RondelError, UnavailableError, WorkerLostError, require_extra
 from rondel_core.orders import Job
 from rondel_core.watchdog import watchdog
 from rondel_workers.attendance import Attendance
@@ -22,8 +21,7 @@ from rondel_workers.luggage import Luggage
 
 
 def require_ray_train() -> None:
-    if not all(map(importlib.util.find_spec, ("fsspec", "pandas", "pyarrow"))):
-        raise missing_extra("train", "train.workers above 1")
+    require_extra("train", "train.workers above 1", "fsspec", "pandas", "pyarrow")
 
 
 def lead_team(config: TrainConfig, gpus: float, luggage: Luggage, sent: bytes) -> None:

@@ -46,7 +46,7 @@ class RolloutWorker:
         spare = (
             assignment.most_envs - self._episodes.fleet.size if assignment.most_envs else self._config.evaluation.envs
         )
-        self._arena = problem.fleet(min(spare, self._config.evaluation.envs)) if spare else self._episodes.fleet
+        self._arena = problem.fleet(min(spare, self._config.evaluation.envs)) if spare > 0 else self._episodes.fleet
         self._copies = problem.fleet(self._episodes.fleet.size)
         self._policy: tuple[int, Policy] | None = None
         self._selector: tuple[int, Selector] | None = None

@@ -14,7 +14,7 @@ from rondel_core.config import NONE
 from rondel_core.orders import Order, Outcome, TrainOrder
 from rondel_core.policies import checkpoint
 from rondel_core.policies.kinds import create
-from rondel_core.records import Checkpoint
+from rondel_core.records import NO_POLICY, Checkpoint
 from rondel_core.samples import Layout
 from rondel_core.training.aggregate import Aggregate
 from rondel_core.training.fit import Team, fit, mean_loss, recipe_for
@@ -63,11 +63,12 @@ class TrainerWorker:
             self._round_starts.append(len(self._aggregate))
         start, end = self._round_starts[order.round : order.round + 2]
 
-        if order.round == 0 or order.from_scratch:
+        afresh = order.round == 0 or order.from_scratch
+        if afresh and not self._config.start_from:
             # Only new weights are sure to hold nothing of a retracted label.
             policy = create(self._spaces, self._config.policy, self._config.seed)
         else:
-            data = self._client.get_checkpoint(self._run_id, order.round - 1)
+            data = self._client.get_checkpoint(self._run_id, NO_POLICY if afresh else order.round - 1)
             policy = checkpoint.loads(data, trusted=self._config.policy.own_code)
         recipe = recipe_for(policy, self._config.train, end - start)
         if order.from_scratch:
@@ -82,8 +83,10 @@ class TrainerWorker:
             # With under ten episodes, the end of the last will have to do.
             apart, rows_apart = self._aggregate, range(end - end // _HELD_OUT, end)
             end = rows_apart.start
+        # An earlier run's weights go with its normalisers, which have seen more than this run's first rounds.
+        recalibrate = not self._config.start_from
         rng = seeds.generator(self._config.seed, "train", order.round)
-        loss = fit(policy, self._aggregate, end, recipe, rng, self._reporter(), self._team)
+        loss = fit(policy, self._aggregate, end, recipe, rng, self._reporter(), self._team, recalibrate)
         if self._team.rank:
             return
 

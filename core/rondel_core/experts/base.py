@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rondel_core.columns import Array, Columns
-from rondel_core.errors import UserCodeError, describe
+from rondel_core.errors import InputError, UserCodeError, describe
 from rondel_core.fleet import Act, Fleet, Seat
 from rondel_core.spaces import OBSERVATIONS, BadActionError, Spaces, empty, shape_of
 from rondel_core.watchdog import watched
@@ -38,6 +38,8 @@ class Expert:
         return lambda observations, steps, slots: self.act(observations, steps, self.seats(fleet, slots))
 
     def seats(self, fleet: Fleet, slots: Array) -> list[Seat]:
+        if self.live and fleet.together:
+            raise InputError(f"The expert '{self.name}' needs an environment or a memory of its own, so no VectorEnv.")
         return [fleet.seats[slot] for slot in slots.tolist()] if self.live else []
 
     def act(self, observations: Columns, step: Array, seats: Sequence[Seat] = ()) -> Array:

@@ -1,13 +1,13 @@
 """From what the user names to an `Expert`."""
 
 import functools
-import importlib.util
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from rondel_core import references
-from rondel_core.errors import InputError, missing_extra
+from rondel_core.errors import InputError, require_extra
+from rondel_core.experts import hub
 from rondel_core.experts.base import Expert
 from rondel_core.experts.functions import from_callable
 from rondel_core.spaces import Spaces
@@ -22,15 +22,15 @@ def load_expert(
     """
     if not isinstance(source, str):
         return from_callable(_name_of(source), source, spaces)
-    path = Path(references.absolute(source))
+    from_hub = source.startswith(hub.PREFIX)
+    path = hub.download(source) if from_hub else Path(references.absolute(source))
     suffix = path.suffix.lower() if path.is_absolute() and ".py:" not in path.name.lower() else None
     if suffix == ".zip":
-        path = references.existing_file(source, "expert")
-        if not all(map(importlib.util.find_spec, ("stable_baselines3", "yaml"))):
-            raise missing_extra("sb3", f"The expert {path.name}")
+        path = references.existing_file(str(path), "expert")
+        require_extra("sb3", f"The expert {path.name}", "stable_baselines3", "yaml")
         from rondel_core.experts.sb3 import from_checkpoint
 
-        return Expert(path.name, spaces, from_checkpoint(path, spaces, max_episode_steps, gpu))
+        return from_checkpoint(path, spaces, max_episode_steps, gpu, trusted=not from_hub)
     if suffix == ".onnx":
         from rondel_core.experts.onnx import from_model
 

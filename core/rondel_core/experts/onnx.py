@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from rondel_core.columns import Array, Columns, take
-from rondel_core.errors import InputError, missing_extra
+from rondel_core.errors import InputError, require_extra
 from rondel_core.experts.base import Decide, best
 from rondel_core.spaces import Spaces, shape_of
 
@@ -76,12 +76,18 @@ def from_model(path: Path, spaces: Spaces, gpu: bool = False) -> Decide:
 
 
 def _open(path: Path, gpu: bool) -> Any:
+    require_extra("onnx", f"The expert {path.name}", "onnxruntime")
+    try:
+        return open_session(str(path), gpu)
+    except Exception as error:
+        raise InputError(f"{path} is not an ONNX model that onnxruntime can load: {error}") from error
+
+
+def open_session(model: str | bytes, gpu: bool = False) -> Any:
     # Official builds report to Microsoft unless this is set before they start.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    try:
-        import onnxruntime
-    except ModuleNotFoundError as error:
-        raise missing_extra("onnx", f"The expert {path.name}") from error
+    import onnxruntime
+
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -91,10 +97,7 @@ def _open(path: Path, gpu: bool) -> Any:
     # CUDA's is only in the package onnxruntime-gpu.
     wanted = ["CUDAExecutionProvider"] * gpu + ["CPUExecutionProvider"]
     providers = [name for name in wanted if name in onnxruntime.get_available_providers()]
-    try:
-        return onnxruntime.InferenceSession(str(path), options, providers=providers)
-    except Exception as error:
-        raise InputError(f"{path} is not an ONNX model that onnxruntime can load: {error}") from error
+    return onnxruntime.InferenceSession(model, options, providers=providers)
 
 
 def _input(path: Path, declared: Any, session: Any, spaces: Spaces) -> _Input:

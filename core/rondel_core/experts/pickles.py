@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 from collections import OrderedDict
 from typing import Any, Self
 
@@ -15,6 +16,11 @@ _NUMPY = {
     "_frombuffer": np.zeros(1).__reduce_ex__(5)[0],
     "scalar": np.float64().__reduce__()[0],
 }
+_STOCK = re.compile(
+    r"(stable_baselines3|sb3_contrib)(\.[a-z0-9_]+)*\.(policies\.\w+Policy"
+    r"|torch_layers\.\w+(Extractor|CNN)|rmsprop_tf_like\.RMSpropTFLike)"
+    r"|torch\.nn\.modules\.activation\.[A-Z]\w+|torch\.optim\.[a-z]+\.[A-Z]\w+"
+)
 
 
 class Inert:
@@ -48,3 +54,15 @@ class _Unpickler(pickle.Unpickler):
 
 def read_inert(data: bytes) -> Any:
     return _Unpickler(io.BytesIO(data)).load()
+
+
+class _StockUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if _STOCK.fullmatch(f"{module}.{name}") and isinstance(found := super().find_class(module, name), type):
+            return found
+        raise pickle.UnpicklingError(f"it names {module}.{name}. If you trust it, download it and give its path")
+
+
+def read_stock(data: bytes) -> Any:
+    """For a stranger's checkpoint: it may name stock policies, feature extractors, activations and optimisers."""
+    return _StockUnpickler(io.BytesIO(data)).load()

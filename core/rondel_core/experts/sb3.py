@@ -5,10 +5,12 @@ buffers, reseed the process and build optimisers, which import the slow `torch._
 """
 
 import base64
+import inspect
 import io
 import json
 import pickle
 import zipfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,8 +27,9 @@ from stable_baselines3.sac.policies import SACPolicy
 from rondel_core.columns import Array, Columns
 from rondel_core.errors import InputError
 from rondel_core.experts import zoo
-from rondel_core.experts.base import Decide, best
-from rondel_core.experts.pickles import read_inert
+from rondel_core.experts.base import Expert, best
+from rondel_core.experts.pickles import read_inert, read_stock
+from rondel_core.fleet import Seat
 from rondel_core.spaces import Spaces, shape_of
 
 
@@ -50,22 +53,45 @@ class _Input:
         return torch.from_numpy(values)
 
 
-def from_checkpoint(path: Path, spaces: Spaces, max_episode_steps: int | None, gpu: bool = False) -> Decide:
-    """The checkpoint's deterministic actions."""
+def from_checkpoint(
+    path: Path, spaces: Spaces, max_episode_steps: int | None, gpu: bool = False, trusted: bool = True
+) -> Expert:
+    """The checkpoint's deterministic actions. Unless it is `trusted`, it may name only SB3's and torch's classes."""
     config = zoo.find_config(path, max_episode_steps)
-    policy, data = _read(path)
+    policy, data = _read(path, pickle.loads if trusted else read_stock)
     _check_actions(path, policy.action_space, spaces.action)
     inputs = _inputs(path, policy, spaces, config, _statistics(path, policy, data, config))
     policy.to(device := "cuda" if gpu and torch.cuda.is_available() else "cpu")
+    # As sb3-contrib's RecurrentPPO and MaskablePPO have them.
+    remembers, masks = hasattr(policy, "lstm_actor"), "action_masks" in inspect.signature(policy._predict).parameters
 
-    def decide(observations: Columns, step: Array, seats: object) -> Array:
+    def decide(observations: Columns, step: Array, seats: Sequence[Seat]) -> Array:
         tensors: Any = {key: part.tensor(observations, step).to(device) for key, part in inputs.items()}
         with torch.inference_mode():
-            actions = _likeliest(policy, tensors.get(None, tensors))
+            seen = tensors.get(None, tensors)
+            if remembers:
+                actions = _remembering(policy, seen, seats)
+            else:
+                actions = _masked(policy, seen, seats) if masks else _likeliest(policy, seen)
         actions = actions.reshape(len(step), *shape_of(spaces.action))
         return policy.unscale_action(actions) if policy.squash_output else actions
 
-    return decide
+    return Expert(path.name, spaces, decide, live=remembers or masks, remembers=remembers)
+
+
+def _remembering(policy: Any, observations: Any, seats: Sequence[Seat]) -> Array:
+    layers, _, width = policy.lstm_hidden_state_shape
+    minds = [np.zeros((2, layers, width), np.float32) if seat.mind is None else seat.mind for seat in seats]
+    states = torch.from_numpy(np.stack(minds, 2)).to(policy.device)
+    actions, states = policy._predict(observations, tuple(states), states.new_zeros(len(seats)), deterministic=True)
+    for seat, mind in zip(seats, torch.stack(states).unbind(2), strict=True):
+        seat.mind = mind.numpy(force=True)
+    return np.asarray(actions.numpy(force=True))
+
+
+def _masked(policy: Any, observations: Any, seats: Sequence[Seat]) -> Array:
+    allowed = np.stack([seat.env.get_wrapper_attr("action_masks")() for seat in seats])
+    return np.asarray(policy._predict(observations, deterministic=True, action_masks=allowed).numpy(force=True))
 
 
 def _likeliest(policy: BasePolicy, observations: Any) -> Array:
@@ -87,7 +113,7 @@ def _likeliest(policy: BasePolicy, observations: Any) -> Array:
     return policy._predict(observations, deterministic=True).numpy(force=True)
 
 
-def _read(path: Path) -> tuple[BasePolicy, dict[str, Any]]:
+def _read(path: Path, unpickle: Callable[[bytes], Any]) -> tuple[BasePolicy, dict[str, Any]]:
     try:
         with zipfile.ZipFile(path) as archive:
             data, weights = json.loads(archive.read("data")), archive.read("policy.pth")
@@ -97,7 +123,7 @@ def _read(path: Path) -> tuple[BasePolicy, dict[str, Any]]:
         ) from error
     try:
         with torch.random.fork_rng(devices=[]):
-            policy = _build(data)
+            policy = _build(data, unpickle)
         _fill(policy, torch.load(io.BytesIO(weights), map_location="cpu", weights_only=True))
     except ModuleNotFoundError as error:
         raise InputError(
@@ -105,26 +131,26 @@ def _read(path: Path) -> tuple[BasePolicy, dict[str, Any]]:
         ) from error
     except Exception as error:
         raise InputError(f"The policy in {path} cannot be built: {type(error).__name__}: {error}") from error
-    if any(isinstance(module, torch.nn.RNNBase) for module in policy.children()):
-        raise InputError(f"The policy in {path} is recurrent, and experts with memory are not supported.")
     policy.set_training_mode(False)
     return policy, data
 
 
-def _build(data: dict[str, Any]) -> BasePolicy:
+def _build(data: dict[str, Any], unpickle: Callable[[bytes], Any]) -> BasePolicy:
     # These two fields name classes, which may be the user's own, so they alone are truly unpickled.
-    policy_class = pickle.loads(_pickled(data["policy_class"]))
+    policy_class = unpickle(_pickled(data["policy_class"]))
     options = data["policy_kwargs"]
     if ":serialized:" in options:
-        options = pickle.loads(_pickled(options))
-    options = options | {"optimizer_class": lambda *args, **kwargs: None}
+        options = unpickle(_pickled(options))
+    takes = inspect.signature(policy_class).parameters
+    options = options | ({"optimizer_class": lambda *args, **kwargs: None} if "lr_schedule" in takes else {})
     options.pop("device", None)
     if issubclass(policy_class, ActorCriticPolicy):
         options["use_sde"] = data["use_sde"]
         if isinstance(layers := options.get("net_arch"), list) and layers and isinstance(layers[0], dict):
             options["net_arch"] = layers[0]
     observation, action = (_space(read_inert(_pickled(data[name]))) for name in ("observation_space", "action_space"))
-    policy: BasePolicy = policy_class(observation, action, lambda progress: 0.0, **options)
+    schedule = [lambda progress: 0.0] * ("lr_schedule" in takes)
+    policy: BasePolicy = policy_class(observation, action, *schedule, **options)
     return policy
 
 
@@ -161,7 +187,7 @@ def _statistics(
         return {}
     # An on-policy algorithm keeps a raw observation exactly when it learns under VecNormalize.
     wrapped = None
-    if isinstance(policy, ActorCriticPolicy) and data.get("num_timesteps"):
+    if hasattr(policy, "value_net") and data.get("num_timesteps"):
         wrapped = data.get("_last_original_obs") is not None
     if file := zoo.find_statistics(path, by_name_only=wrapped is False and not config.normalized):
         return zoo.read_statistics(file)

@@ -13,6 +13,8 @@ from rondel_core.formats.arrays import Arrays
 from rondel_core.formats.naming import Plan
 from rondel_core.formats.recording import episode_pieces, flattened
 
+_OURS = ("label", "labeled")
+
 
 @dataclass(frozen=True)
 class Episodes:
@@ -39,7 +41,7 @@ def open_hdf5(path: Path) -> Iterator[Episodes]:
     import h5py
 
     def arrays_in(group: Any, prefix: str = "") -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for name in group:
             # Any other link, like a dataset that is stored elsewhere, could read some other file of the user's.
             if isinstance(group.get(name, getlink=True), h5py.HardLink):
@@ -70,9 +72,9 @@ def open_minari(folder: Path) -> Iterator[Episodes]:
     def read() -> Iterator[tuple[str, Mapping[str, Any]]]:
         for episode in dataset.iterate_episodes():
             kept = ("observations", "actions", "rewards", "terminations", "truncations")
-            yield (
-                f"episode {episode.id}",
-                Arrays.given(flattened({name: getattr(episode, name) for name in kept})).arrays,
-            )
+            arrays = flattened({name: getattr(episode, name) for name in kept})
+            # An info goes with each observation, so there is one more of them than of actions.
+            infos = {f"infos/{key}": values[:-1] for key, values in (episode.infos or {}).items() if key in _OURS}
+            yield f"episode {episode.id}", Arrays.given(arrays | infos).arrays
 
     yield Episodes(read)

@@ -18,6 +18,7 @@ _OTHERS = {
     "reward": "rewards|reward|rews|next_reward",
     "terminated": "terminated|terminations|terminals|terminal|is_terminal",
     "truncated": "truncated|truncations|timeouts",
+    "labeled": "labeled|infos_labeled",
     "done": "done|dones|next_done|is_last",
 }
 _PICTURE = re.compile(r"(^|_)(images?|pixels|rgb)(_|$)")
@@ -49,6 +50,11 @@ def plan_for(names: Sequence[str], in_order: bool, config: RecordingConfig, spac
     others = {role: name for role, usual in _OTHERS.items() if (name := found.exactly(usual))}
     others |= {role: found.matching([name])[0] for role in ("episode", "reward") if (name := getattr(config, role))}
     executed = [] if config.actions else found.family(["executed"])
+    if "labeled" in others and (label := found.exactly("label|infos_label")) and not config.actions:
+        # As Rondel exports episodes: the action is the executed one.
+        actions, executed = [label], actions
+    else:
+        others.pop("labeled", None)
     return Plan(_observations(found, config, spaces), actions, executed and found.joined(executed, "actions"), others)
 
 

@@ -1,13 +1,12 @@
 """From what the user names to its reader. Nothing in a dataset is ever unpickled or run."""
 
-import importlib.util
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from rondel_core.errors import InputError, missing_extra
+from rondel_core.errors import InputError, require_extra
 from rondel_core.formats.arrays import Arrays, open_npz
 from rondel_core.formats.episodic import Episodes, open_hdf5, open_minari
 from rondel_core.formats.naming import Plan
@@ -37,27 +36,22 @@ def open_recording(source: Source, plan_for: Callable[[Sequence[str]], Plan]) ->
     if suffix == ".npz":
         return open_npz(source)
     if suffix in (".h5", ".hdf5"):
-        _require("h5py")
+        require_extra("data", "its format", "h5py")
         return open_hdf5(source)
     if suffix in (".csv", ".tsv", ".txt", ".parquet"):
-        _require("pyarrow", "charset_normalizer")
+        require_extra("data", "its format", "pyarrow", "charset_normalizer")
         from rondel_core.formats.tables import open_csv, open_parquet
 
         return open_parquet(source) if suffix == ".parquet" else open_csv(source, plan_for)
     if (source / "meta/info.json").is_file():
-        _require("pyarrow", "charset_normalizer", "av")
+        require_extra("data", "its format", "pyarrow", "charset_normalizer", "av")
         from rondel_core.formats.lerobot import open_lerobot
 
         return open_lerobot(source)
     for folder in (folder for folder in (source / "data", source) if (folder / "metadata.json").is_file()):
-        _require("minari", "h5py")
+        require_extra("data", "its format", "minari", "h5py")
         return open_minari(folder)
     raise InputError(
         "it is none of the known formats: a .npz, .csv, .parquet or .hdf5 file, or the folder of a Minari or LeRobot "
         "dataset or of a run"
     )
-
-
-def _require(*modules: str) -> None:
-    if not all(map(importlib.util.find_spec, modules)):
-        raise missing_extra("data", "its format")

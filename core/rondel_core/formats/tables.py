@@ -1,7 +1,6 @@
 """Recordings with a row for each step: Parquet, and CSV as programs and spreadsheets save it."""
 
 import csv
-import io
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
-from PIL import Image
 
 from rondel_core.columns import Array, Columns
 from rondel_core.errors import InputError
+from rondel_core.formats.arrow import from_arrow
 from rondel_core.formats.naming import Plan
 from rondel_core.formats.recording import BEGINS, PIECE_BYTES, PIECE_ROWS
 
@@ -43,36 +42,17 @@ class Parquet:
 
     def read(self, names: Sequence[str]) -> Iterator[Columns]:
         types = [self.file.schema_arrow.field(name).type for name in names]
-        row_bytes = (
-            self.file.metadata.row_group(0).total_byte_size / max(self.file.metadata.row_group(0).num_rows, 1)
-            if self.file.metadata.num_row_groups
-            else 1
-        )
-        rows = _PICTURE_ROWS if any(map(pa.types.is_struct, types)) else int(PIECE_BYTES / max(row_bytes, 1))
+        groups = map(self.file.metadata.row_group, range(self.file.metadata.num_row_groups))
+        row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
+        rows = _PICTURE_ROWS if any(map(pa.types.is_struct, types)) else PIECE_BYTES // (row_bytes + 1)
         for batch in self.file.iter_batches(min(max(rows, 1), PIECE_ROWS), columns=names, use_threads=False):
-            yield {name: _array(name, batch[name]) for name in names}
+            yield {name: from_arrow(name, batch[name]) for name in names}
 
 
 @contextmanager
 def open_parquet(path: Path) -> Iterator[Parquet]:
     with pyarrow.parquet.ParquetFile(path, buffer_size=PIECE_BYTES, pre_buffer=False) as file:
         yield Parquet(file)
-
-
-def _array(name: str, column: Any) -> Array:
-    """Nested lists become axes, and the `bytes` of a struct a picture."""
-    if pa.types.is_struct(column.type) and column.type.get_field_index("bytes") >= 0:
-        files = (io.BytesIO(data) for data in column.field("bytes").to_pylist())
-        return np.stack([np.asarray(Image.open(file, formats=("PNG", "JPEG"))) for file in files])
-    shape = [len(column)]
-    while not column.null_count and hasattr(column := getattr(column, "storage", column), "value_lengths"):
-        if len(lengths := column.value_lengths().unique()) != 1:
-            raise InputError(f"the lists in '{name}' differ in length")
-        shape.append(lengths[0].as_py())
-        column = column.flatten()
-    if column.null_count:
-        raise InputError(f"'{name}' has an empty value")
-    return np.asarray(column.to_numpy(zero_copy_only=False)).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -122,7 +102,7 @@ class Csv:
                 use_threads=False, skip_rows=self.above, column_names=columns, encoding=self.encoding
             ),
             pyarrow.csv.ParseOptions(
-                self.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=judge
+                delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=judge
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
         ) as reader:

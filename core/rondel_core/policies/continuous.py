@@ -1,6 +1,9 @@
 """What the policies that model a distribution over a Box of actions share."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TypeAlias
 
 import torch
 from gymnasium.spaces import Box
@@ -11,6 +14,8 @@ from rondel_core.policies.base import Policy, Recipe
 from rondel_core.policies.encoders import Tensors
 from rondel_core.policies.heads import Regression
 from rondel_core.spaces import Spaces
+
+_Draw: TypeAlias = tuple[Callable[..., Tensor], tuple[int, ...]]
 
 
 class ContinuousPolicy(Policy):
@@ -57,12 +62,25 @@ class Noise:
 
     def __init__(self, rows: int, fixed: bool) -> None:
         self.fixed = fixed
-        self._rows = 1 if fixed else rows
-        self._generator = torch.Generator().manual_seed(0) if fixed else None
+        self._rows = rows
+        self._draws: tuple[_Draw, ...] = ()
 
     def normal(self, *shape: int) -> Tensor:
-        """`[rows or 1, *shape]`."""
-        return torch.randn(self._rows, *shape, generator=self._generator)
+        """`[rows or 1, *shape]`, not to be changed in place."""
+        return self._draw(torch.randn, shape)
 
     def uniform(self, *shape: int) -> Tensor:
-        return torch.rand(self._rows, *shape, generator=self._generator)
+        return self._draw(torch.rand, shape)
+
+    def _draw(self, kind: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
+        if not self.fixed:
+            return kind(self._rows, *shape)
+        self._draws += ((kind, shape),)
+        return _last_of(self._draws)
+
+
+@lru_cache(maxsize=256)
+def _last_of(draws: tuple[_Draw, ...]) -> Tensor:
+    generator = torch.Generator().manual_seed(0)
+    with torch.inference_mode(False):
+        return [kind(1, *shape, generator=generator) for kind, shape in draws][-1]

@@ -80,6 +80,7 @@ def fit(
     rng: np.random.Generator,
     report: Callable[[float], None],
     team: Team = ALONE,
+    recalibrate: bool = True,
 ) -> float:
     """Train `policy` in place on batches drawn evenly from the first `total` samples. Returns the loss at the end."""
     policy.train()
@@ -90,7 +91,8 @@ def fit(
     pieces = math.ceil(own / layout.rows_within(_PIECE_BYTES, own))
     # Anew in every round, since the learner reaches states whose scale round 0 never showed.
     sample = min(total, layout.rows_within(_CALIBRATION_BYTES, _CALIBRATION_ROWS))
-    policy.calibrate(*_batch(policy, aggregate.take(rng.choice(total, sample, replace=False))))
+    if recalibrate:
+        policy.calibrate(*_batch(policy, aggregate.take(rng.choice(total, sample, replace=False))))
     weights = _weights(policy.to(team.device))
     means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
     counts = [torch.zeros((), device=team.device) for _ in weights]

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from rondel_proto.v1 import columns_pb2 as rondel__proto_dot_v1_dot_columns__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1erondel_proto/v1/labeling.proto\x12\trondel.v1\x1a\x1drondel_proto/v1/columns.proto\"\x8d\x02\n\x12SubmitStepsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12\x0e\n\x06worker\x18\x04 \x01(\x05\x12\x10\n\x08sequence\x18\x05 \x01(\x03\x12\x16\n\x0epolicy_version\x18\x06 \x01(\x05\x12!\n\x05steps\x18\x07 \x01(\x0b\x32\x12.rondel.v1.Columns\x12#\n\x04live\x18\x08 \x03(\x0b\x32\x15.rondel.v1.LiveLabels\x12\"\n\x08\x61sk_rows\x18\t \x01(\x0b\x32\x10.rondel.v1.Array\x12!\n\x05\x63lips\x18\n \x03(\x0b\x32\x12.rondel.v1.Columns\"\x9c\x01\n\nLiveLabels\x12\x0f\n\x07labeler\x18\x01 \x01(\t\x12\x1e\n\x04rows\x18\x02 \x01(\x0b\x32\x10.rondel.v1.Array\x12!\n\x07\x61\x63tions\x18\x03 \x01(\x0b\x32\x10.rondel.v1.Array\x12\x0f\n\x07seconds\x18\x04 \x01(\x01\x12#\n\x07\x64\x65tails\x18\x06 \x01(\x0b\x32\x12.rondel.v1.ColumnsJ\x04\x08\x05\x10\x06\"&\n\x13SubmitStepsResponse\x12\x0f\n\x07proceed\x18\x01 \x01(\x08\"\xc8\x01\n\x12OfferFramesRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12\r\n\x05order\x18\x04 \x01(\x05\x12\x0c\n\x04\x62\x65ta\x18\x05 \x01(\x01\x12\x0e\n\x06labels\x18\x06 \x01(\x03\x12\x0f\n\x07seconds\x18\x07 \x01(\x01\x12\x0f\n\x07waiting\x18\x08 \x03(\x03\x12\"\n\x06\x66rames\x18\t \x01(\x0b\x32\x12.rondel.v1.Columns\x12\x0f\n\x07running\x18\n \x03(\x03\"J\n\x13OfferFramesResponse\x12\"\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x11.rondel.v1.Answer\x12\x0f\n\x07proceed\x18\x02 \x01(\x08\"[\n\x06\x41nswer\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\x12\x0f\n\x07labeler\x18\x02 \x01(\t\x12 \n\x06\x61\x63tion\x18\x03 \x01(\x0b\x32\x10.rondel.v1.Array\x12\x0f\n\x07seconds\x18\x04 \x01(\x01\"E\n\x0e\x43onsultRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12#\n\x07queries\x18\x02 \x01(\x0b\x32\x12.rondel.v1.Columns\"X\n\x0f\x43onsultResponse\x12\x0f\n\x07labeler\x18\x01 \x01(\t\x12\"\n\x06\x61nswer\x18\x02 \x01(\x0b\x32\x12.rondel.v1.Columns\x12\x10\n\x08\x66inished\x18\x03 \x01(\x08\"x\n\x0c\x43laimRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07labeler\x18\x02 \x01(\t\x12\r\n\x05lease\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\x12\x14\n\x0cwait_seconds\x18\x05 \x01(\x01\x12\x13\n\x0bqueued_only\x18\x06 \x01(\x08\"]\n\rClaimResponse\x12#\n\x07queries\x18\x01 \x01(\x0b\x32\x12.rondel.v1.Columns\x12\x15\n\rlease_seconds\x18\x02 \x01(\x01\x12\x10\n\x08\x66inished\x18\x03 \x01(\x08\"-\n\x0cRenewRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05lease\x18\x02 \x01(\t\"\x0f\n\rRenewResponse\"|\n\x13SubmitLabelsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05lease\x18\x02 \x01(\t\x12!\n\x07\x61\x63tions\x18\x03 \x01(\x0b\x32\x10.rondel.v1.Array\x12#\n\x07\x64\x65tails\x18\x04 \x01(\x0b\x32\x12.rondel.v1.Columns\"&\n\x14SubmitLabelsResponse\x12\x0e\n\x06labels\x18\x01 \x01(\x05\x32\xb1\x03\n\x08Labeling\x12L\n\x0bSubmitSteps\x12\x1d.rondel.v1.SubmitStepsRequest\x1a\x1e.rondel.v1.SubmitStepsResponse\x12L\n\x0bOfferFrames\x12\x1d.rondel.v1.OfferFramesRequest\x1a\x1e.rondel.v1.OfferFramesResponse\x12@\n\x07\x43onsult\x12\x19.rondel.v1.ConsultRequest\x1a\x1a.rondel.v1.ConsultResponse\x12:\n\x05\x43laim\x12\x17.rondel.v1.ClaimRequest\x1a\x18.rondel.v1.ClaimResponse\x12:\n\x05Renew\x12\x17.rondel.v1.RenewRequest\x1a\x18.rondel.v1.RenewResponse\x12O\n\x0cSubmitLabels\x12\x1e.rondel.v1.SubmitLabelsRequest\x1a\x1f.rondel.v1.SubmitLabelsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1erondel_proto/v1/labeling.proto\x12\trondel.v1\x1a\x1drondel_proto/v1/columns.proto\"\xb1\x02\n\x12SubmitStepsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12\x0e\n\x06worker\x18\x04 \x01(\x05\x12\x10\n\x08sequence\x18\x05 \x01(\x03\x12\x16\n\x0epolicy_version\x18\x06 \x01(\x05\x12!\n\x05steps\x18\x07 \x01(\x0b\x32\x12.rondel.v1.Columns\x12#\n\x04live\x18\x08 \x03(\x0b\x32\x15.rondel.v1.LiveLabels\x12\"\n\x08\x61sk_rows\x18\t \x01(\x0b\x32\x10.rondel.v1.Array\x12!\n\x05\x63lips\x18\n \x03(\x0b\x32\x12.rondel.v1.Columns\x12\"\n\x06\x66inals\x18\x0b \x01(\x0b\x32\x12.rondel.v1.Columns\"\x9c\x01\n\nLiveLabels\x12\x0f\n\x07labeler\x18\x01 \x01(\t\x12\x1e\n\x04rows\x18\x02 \x01(\x0b\x32\x10.rondel.v1.Array\x12!\n\x07\x61\x63tions\x18\x03 \x01(\x0b\x32\x10.rondel.v1.Array\x12\x0f\n\x07seconds\x18\x04 \x01(\x01\x12#\n\x07\x64\x65tails\x18\x06 \x01(\x0b\x32\x12.rondel.v1.ColumnsJ\x04\x08\x05\x10\x06\"&\n\x13SubmitStepsResponse\x12\x0f\n\x07proceed\x18\x01 \x01(\x08\"\xc8\x01\n\x12OfferFramesRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12\r\n\x05order\x18\x04 \x01(\x05\x12\x0c\n\x04\x62\x65ta\x18\x05 \x01(\x01\x12\x0e\n\x06labels\x18\x06 \x01(\x03\x12\x0f\n\x07seconds\x18\x07 \x01(\x01\x12\x0f\n\x07waiting\x18\x08 \x03(\x03\x12\"\n\x06\x66rames\x18\t \x01(\x0b\x32\x12.rondel.v1.Columns\x12\x0f\n\x07running\x18\n \x03(\x03\"J\n\x13OfferFramesResponse\x12\"\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x11.rondel.v1.Answer\x12\x0f\n\x07proceed\x18\x02 \x01(\x08\"[\n\x06\x41nswer\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\x12\x0f\n\x07labeler\x18\x02 \x01(\t\x12 \n\x06\x61\x63tion\x18\x03 \x01(\x0b\x32\x10.rondel.v1.Array\x12\x0f\n\x07seconds\x18\x04 \x01(\x01\"E\n\x0e\x43onsultRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12#\n\x07queries\x18\x02 \x01(\x0b\x32\x12.rondel.v1.Columns\"X\n\x0f\x43onsultResponse\x12\x0f\n\x07labeler\x18\x01 \x01(\t\x12\"\n\x06\x61nswer\x18\x02 \x01(\x0b\x32\x12.rondel.v1.Columns\x12\x10\n\x08\x66inished\x18\x03 \x01(\x08\"x\n\x0c\x43laimRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07labeler\x18\x02 \x01(\t\x12\r\n\x05lease\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\x12\x14\n\x0cwait_seconds\x18\x05 \x01(\x01\x12\x13\n\x0bqueued_only\x18\x06 \x01(\x08\"]\n\rClaimResponse\x12#\n\x07queries\x18\x01 \x01(\x0b\x32\x12.rondel.v1.Columns\x12\x15\n\rlease_seconds\x18\x02 \x01(\x01\x12\x10\n\x08\x66inished\x18\x03 \x01(\x08\"-\n\x0cRenewRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05lease\x18\x02 \x01(\t\"\x0f\n\rRenewResponse\"|\n\x13SubmitLabelsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05lease\x18\x02 \x01(\t\x12!\n\x07\x61\x63tions\x18\x03 \x01(\x0b\x32\x10.rondel.v1.Array\x12#\n\x07\x64\x65tails\x18\x04 \x01(\x0b\x32\x12.rondel.v1.Columns\"&\n\x14SubmitLabelsResponse\x12\x0e\n\x06labels\x18\x01 \x01(\x05\x32\xb1\x03\n\x08Labeling\x12L\n\x0bSubmitSteps\x12\x1d.rondel.v1.SubmitStepsRequest\x1a\x1e.rondel.v1.SubmitStepsResponse\x12L\n\x0bOfferFrames\x12\x1d.rondel.v1.OfferFramesRequest\x1a\x1e.rondel.v1.OfferFramesResponse\x12@\n\x07\x43onsult\x12\x19.rondel.v1.ConsultRequest\x1a\x1a.rondel.v1.ConsultResponse\x12:\n\x05\x43laim\x12\x17.rondel.v1.ClaimRequest\x1a\x18.rondel.v1.ClaimResponse\x12:\n\x05Renew\x12\x17.rondel.v1.RenewRequest\x1a\x18.rondel.v1.RenewResponse\x12O\n\x0cSubmitLabels\x12\x1e.rondel.v1.SubmitLabelsRequest\x1a\x1f.rondel.v1.SubmitLabelsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,33 +33,33 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'rondel_proto.v1.labeling_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_SUBMITSTEPSREQUEST']._serialized_start=77
-  _globals['_SUBMITSTEPSREQUEST']._serialized_end=346
-  _globals['_LIVELABELS']._serialized_start=349
-  _globals['_LIVELABELS']._serialized_end=505
-  _globals['_SUBMITSTEPSRESPONSE']._serialized_start=507
-  _globals['_SUBMITSTEPSRESPONSE']._serialized_end=545
-  _globals['_OFFERFRAMESREQUEST']._serialized_start=548
-  _globals['_OFFERFRAMESREQUEST']._serialized_end=748
-  _globals['_OFFERFRAMESRESPONSE']._serialized_start=750
-  _globals['_OFFERFRAMESRESPONSE']._serialized_end=824
-  _globals['_ANSWER']._serialized_start=826
-  _globals['_ANSWER']._serialized_end=917
-  _globals['_CONSULTREQUEST']._serialized_start=919
-  _globals['_CONSULTREQUEST']._serialized_end=988
-  _globals['_CONSULTRESPONSE']._serialized_start=990
-  _globals['_CONSULTRESPONSE']._serialized_end=1078
-  _globals['_CLAIMREQUEST']._serialized_start=1080
-  _globals['_CLAIMREQUEST']._serialized_end=1200
-  _globals['_CLAIMRESPONSE']._serialized_start=1202
-  _globals['_CLAIMRESPONSE']._serialized_end=1295
-  _globals['_RENEWREQUEST']._serialized_start=1297
-  _globals['_RENEWREQUEST']._serialized_end=1342
-  _globals['_RENEWRESPONSE']._serialized_start=1344
-  _globals['_RENEWRESPONSE']._serialized_end=1359
-  _globals['_SUBMITLABELSREQUEST']._serialized_start=1361
-  _globals['_SUBMITLABELSREQUEST']._serialized_end=1485
-  _globals['_SUBMITLABELSRESPONSE']._serialized_start=1487
-  _globals['_SUBMITLABELSRESPONSE']._serialized_end=1525
-  _globals['_LABELING']._serialized_start=1528
-  _globals['_LABELING']._serialized_end=1961
+  _globals['_SUBMITSTEPSREQUEST']._serialized_end=382
+  _globals['_LIVELABELS']._serialized_start=385
+  _globals['_LIVELABELS']._serialized_end=541
+  _globals['_SUBMITSTEPSRESPONSE']._serialized_start=543
+  _globals['_SUBMITSTEPSRESPONSE']._serialized_end=581
+  _globals['_OFFERFRAMESREQUEST']._serialized_start=584
+  _globals['_OFFERFRAMESREQUEST']._serialized_end=784
+  _globals['_OFFERFRAMESRESPONSE']._serialized_start=786
+  _globals['_OFFERFRAMESRESPONSE']._serialized_end=860
+  _globals['_ANSWER']._serialized_start=862
+  _globals['_ANSWER']._serialized_end=953
+  _globals['_CONSULTREQUEST']._serialized_start=955
+  _globals['_CONSULTREQUEST']._serialized_end=1024
+  _globals['_CONSULTRESPONSE']._serialized_start=1026
+  _globals['_CONSULTRESPONSE']._serialized_end=1114
+  _globals['_CLAIMREQUEST']._serialized_start=1116
+  _globals['_CLAIMREQUEST']._serialized_end=1236
+  _globals['_CLAIMRESPONSE']._serialized_start=1238
+  _globals['_CLAIMRESPONSE']._serialized_end=1331
+  _globals['_RENEWREQUEST']._serialized_start=1333
+  _globals['_RENEWREQUEST']._serialized_end=1378
+  _globals['_RENEWRESPONSE']._serialized_start=1380
+  _globals['_RENEWRESPONSE']._serialized_end=1395
+  _globals['_SUBMITLABELSREQUEST']._serialized_start=1397
+  _globals['_SUBMITLABELSREQUEST']._serialized_end=1521
+  _globals['_SUBMITLABELSRESPONSE']._serialized_start=1523
+  _globals['_SUBMITLABELSRESPONSE']._serialized_end=1561
+  _globals['_LABELING']._serialized_start=1564
+  _globals['_LABELING']._serialized_end=1997
 # @@protoc_insertion_point(module_scope)

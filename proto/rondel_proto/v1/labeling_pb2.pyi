@@ -33,6 +33,7 @@ class SubmitStepsRequest(_message.Message):
     LIVE_FIELD_NUMBER: _builtins.int
     ASK_ROWS_FIELD_NUMBER: _builtins.int
     CLIPS_FIELD_NUMBER: _builtins.int
+    FINALS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     round: _builtins.int
     attempt: _builtins.int
@@ -62,6 +63,10 @@ class SubmitStepsRequest(_message.Message):
         `image` (uint8), whose rows are JPEG files padded with zeros.
         """
 
+    @_builtins.property
+    def finals(self) -> _columns_pb2.Columns:
+        """Optional: the observation after each step that is terminated or truncated, in their order."""
+
     def __init__(
         self,
         *,
@@ -75,10 +80,11 @@ class SubmitStepsRequest(_message.Message):
         live: _abc.Iterable[Global___LiveLabels] | None = ...,
         ask_rows: _columns_pb2.Array | None = ...,
         clips: _abc.Iterable[_columns_pb2.Columns] | None = ...,
+        finals: _columns_pb2.Columns | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ask_rows", b"ask_rows", "steps", b"steps"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ask_rows", b"ask_rows", "finals", b"finals", "steps", b"steps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask_rows", b"ask_rows", "attempt", b"attempt", "clips", b"clips", "live", b"live", "policy_version", b"policy_version", "round", b"round", "run_id", b"run_id", "sequence", b"sequence", "steps", b"steps", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask_rows", b"ask_rows", "attempt", b"attempt", "clips", b"clips", "finals", b"finals", "live", b"live", "policy_version", b"policy_version", "round", b"round", "run_id", b"run_id", "sequence", b"sequence", "steps", b"steps", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,4 +1,4 @@
-"""A run's owner and its workers' attempts, the replicas of the service, and a held-out loss."""
+"""A run's owner and its workers' attempts, the replicas of the service, a held-out loss, and final observations."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -14,6 +14,7 @@ def upgrade() -> None:
         op.add_column("runs", sa.Column(name, sa.Integer, nullable=False, server_default="0"))
     op.add_column("runs", sa.Column("dismissed", sa.JSON))
     op.add_column("rounds", sa.Column("held_out_loss", sa.Double))
+    op.add_column("blocks", sa.Column("finals", sa.LargeBinary))
     op.create_table(
         "replicas",
         sa.Column("id", sa.Text, primary_key=True),
