@@ -4,12 +4,14 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from unittest import mock
 from urllib.parse import urlsplit
 
 from rondel_core.errors import InputError, UnavailableError
+
+DISCREET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 
 _REACH_SECONDS = 10
 
@@ -36,12 +38,27 @@ def node_address() -> str:
 
 
 @contextmanager
+def variables(values: Mapping[str, str]) -> Iterator[None]:
+    """Set them for the block. `mock.patch.dict` would refill the whole environment, which crashes Ray's threads."""
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
 def cluster_ray(address: str) -> Iterator[str]:
     """Gives this node's address. A caller that is connected already stays so."""
-    with mock.patch.dict(os.environ, {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}):
+    with variables(DISCREET), ExitStack() as stack:
         import ray
 
-        if ours := not ray.is_initialized():
+        if not ray.is_initialized():
             _require_head(address)
             try:
                 connect(address)
@@ -49,11 +66,8 @@ def cluster_ray(address: str) -> Iterator[str]:
                 raise UnavailableError(
                     f"Cannot join the Ray cluster at {address}: {error} Run this on one of its nodes, with its token."
                 ) from error
-    try:
+            stack.callback(ray.shutdown)
         yield node_address()
-    finally:
-        if ours:
-            ray.shutdown()
 
 
 def _require_head(address: str) -> None:

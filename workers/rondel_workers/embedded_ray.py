@@ -20,13 +20,11 @@ from unittest import mock
 
 from rondel_core.config import usable_cpus
 from rondel_core.errors import UnavailableError
-from rondel_workers.cluster_ray import connect
+from rondel_workers.cluster_ray import DISCREET, connect, variables
 
-_GUARD = {
-    "RAY_USAGE_STATS_ENABLED": "0",
+_GUARD = DISCREET | {
     # Despite its name, this is what keeps Ray on loopback on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_AUTH_MODE": "token",
     # Ray reads its token once in a process, so every run in this one must use the same.
     "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
@@ -50,7 +48,7 @@ def embedded_ray() -> Iterator[AbstractContextManager[None]]:
         folder = Path(tempfile.mkdtemp(prefix="rondel-", dir=None if short else "/tmp"))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
-        stack.enter_context(mock.patch.dict(os.environ, _GUARD))
+        stack.enter_context(variables(_GUARD))
         log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
         head = subprocess.Popen(
             # The count that the default number of workers goes by. Ray's own is lower in some containers.
