@@ -16,6 +16,7 @@ from benchmarks.suites import (
     ceiling,
     cloning,
     console,
+    data,
     endurance,
     faults,
     peers,
@@ -44,6 +45,7 @@ SUITES = {
     "ceiling": ceiling,
     "endurance": endurance,
     "faults": faults,
+    "data": data,
 }
 PEERS = ("imitation", "rsl_rl")
 

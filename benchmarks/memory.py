@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 import time
+from collections.abc import Callable
 
 import psutil
 
@@ -15,10 +16,10 @@ class PeakMemory:
     def __init__(self) -> None:
         self.bytes = 0
 
-    def watch(self, command: subprocess.Popen[bytes]) -> None:
+    def watch(self, command: subprocess.Popen[bytes], until: Callable[[], bool] = lambda: False) -> None:
         root = psutil.Process(command.pid)
         family = {root}  # Only ever grows, so a process still counts once its parent has gone.
-        while command.poll() is None:
+        while command.poll() is None and not until():
             with contextlib.suppress(psutil.NoSuchProcess):
                 family.update(root.children(recursive=True))
             self.bytes = max(self.bytes, sum(map(_pss, family)))

@@ -31,7 +31,7 @@ def steps(
         retracted, found = in_force(connection, run_id), connection.execute(listing).all()
     for block in found:
         with db.read() as connection:
-            taken = read_steps(connection, block.id)
+            taken = dict(sorted(read_steps(connection, block.id).items()))
             parts = parts_of(connection, block.id, taken, retracted)
             finals = with_finals and connection.scalar(select(blocks.c.finals).filter_by(id=block.id))
         chunks = no_chunks(taken["executed"], horizon)

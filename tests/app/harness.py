@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,8 +13,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import typer.main
 
 import rondel
+from rondel.cli import app
 from rondel.folder import RunFolder
 from rondel.storage import opened
 from rondel_core.columns import concatenate
@@ -136,3 +139,11 @@ def processes_here():
             if process.pid != os.getpid() and process.cwd() == str(Path.cwd()):
                 found.append(process)
     return found
+
+
+def require_known_options(line):
+    """`line` is what follows `rondel`."""
+    command, words = typer.main.get_command(app), line.split()
+    while hasattr(command, "commands"):
+        command = command.commands[words.pop(0)]
+    assert set(re.findall(r"(?<!\S)--[\w-]+", line)) <= {option for one in command.params for option in one.opts}, line

@@ -4,13 +4,12 @@ import json
 import re
 from pathlib import Path
 
-import typer.main
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from rondel.cli import app
 from rondel_core.status import RoundStatus, RunStatus, State
 from rondel_services.metrics import exposition
+from tests.app.harness import require_known_options
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -66,13 +65,8 @@ def test_every_command_and_option_exists():
         read("prometheus.yml"),
         re.sub(r"coordinate (.*)", lambda found: f"rondel {found[1]}{added}", slurm),
     ]
-    root = typer.main.get_command(app)
     for text in texts:
         lines = re.findall(r"\brondel ([a-z][^`\n]*)", text)
         assert lines, text
         for line in lines:
-            command, words = root, line.split()
-            while hasattr(command, "commands"):
-                command = command.commands[words.pop(0)]
-            options = {option for parameter in command.params for option in parameter.opts}
-            assert set(re.findall(r"--[\w-]+", line)) <= options, line
+            require_known_options(line)

@@ -25,6 +25,7 @@ _PICTURE_ROWS = 64
 _SAMPLE_BYTES = 256 << 10
 _TITLE_LINES = 50
 _SEPARATORS = ";\t,|"
+_EMPTY = "'' in "
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -118,7 +119,7 @@ class _DecimalMarks:
     """A file's numbers have either points or commas. With both, 1.234 could be a thousand times what it seems."""
 
     def __init__(self, separator: str) -> None:
-        self._first = {".": "its commas between cells"} if separator == "," else {}
+        self._first = {".": "the commas between its cells"} if separator == "," else {}
 
     def numbers(self, name: str, cells: Any, rows: Array, blank: str | None) -> Array:
         def place(index: int) -> str:
@@ -129,8 +130,8 @@ class _DecimalMarks:
                 self._first[mark] = place(found)
         if len(self._first) > 1:
             raise InputError(
-                f"{self._first[',']} has a decimal comma or a thousands separator, and {self._first['.']} "
-                "goes with decimal points. Save all numbers in one way, with no thousands separators"
+                f"{self._first[',']} has a decimal comma or a thousands separator, which does not go with "
+                f"{self._first['.']}. Save all numbers in one way, with no thousands separators"
             )
         text = pc.replace_substring(cells, ",", ".") if "," in self._first else cells
         try:
@@ -142,7 +143,9 @@ class _DecimalMarks:
             try:
                 values[index] = float(_TRUTHS.get(cell.lower()) or cell.replace("−", "-") or blank or "")
             except ValueError:
-                raise InputError(f"{place(index)} is {'not a number' if cell else 'empty'}") from None
+                raise InputError(
+                    f"{place(index).removeprefix(_EMPTY)} is {'not a number' if cell else 'empty'}"
+                ) from None
         return values
 
 
