@@ -64,11 +64,19 @@ def export_data(
                 filters = wanted is not None or labeler or corrections
                 raise InputError(f"The run has no labels {'that pass the filters' if filters else 'yet'} to export.")
 
+        def worth_writing(episodes: Iterable[Columns]) -> Iterator[Columns]:
+            nonlocal count
+            for steps in (steps for steps in episodes if steps["labeled"].any()):
+                # For Minari a lone observation is no episode.
+                if kind == "minari" and len(steps["step"]) == 1:
+                    count -= 1
+                else:
+                    yield steps
+
         pieces = in_order(filtered(), path.parent)
         if whole:
             with new_folder(path) as partial:
-                episodes = (steps for steps in by_episode(pieces) if steps["labeled"].any())
-                _write_episodes(kind, partial, path.name, run, episodes)
+                _write_episodes(kind, partial, path.name, run, worth_writing(by_episode(pieces)))
         else:
             _write_rows(kind, path, (piece | {"driver": _DRIVER_NAMES[piece["driver"]]} for piece in pieces))
     return count

@@ -4,15 +4,18 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from rondel.arguments import Arguments
-from rondel.exporting import export_data
 from rondel.folder import RunFolder
+from rondel.storage import opened
 from rondel_core import demonstrations
-from rondel_core.config import RunConfig
+from rondel_core.columns import Columns
+from rondel_core.config import RecordingConfig, RunConfig
+from rondel_core.formats.npz import write_npz
 from rondel_core.formats.opening import explaining
+from rondel_core.formats.ordering import in_order
 from rondel_core.spaces import Spaces
+from rondel_db import dataset
 
 
 @contextmanager
@@ -20,11 +23,16 @@ def read_demos(
     config: RunConfig, arguments: Arguments, spaces: Spaces | None
 ) -> Iterator[demonstrations.Demonstrations]:
     with tempfile.TemporaryDirectory() as scratch:
-        sources: dict[str, Any] = {name: arguments.recordings.get(name, Path(name)) for name in config.demos}
+        sources = {name: (arguments.recordings.get(name, Path(name)), config.recording) for name in config.demos}
         for index, name in enumerate(name for name in config.demos if RunFolder(name).has_run):
-            # A run keeps its steps as they were collected, many episodes at once. Its export has them in order.
-            sources[name] = Path(scratch, f"{index}.npz")
-            with explaining(name):
-                export_data(name, sources[name])
-        with demonstrations.read(sources, config.recording, spaces) as found:
+            sources[name] = (path := Path(scratch, f"{index}.npz")), RecordingConfig(clip=config.recording.clip)
+            with explaining(name), opened(RunFolder(name)) as (database, run_id):
+                # With the unlabeled steps too, which histories need.
+                write_npz(path, map(_renamed, in_order(dataset.steps(database, run_id), path.parent)))
+        with demonstrations.read(sources, spaces) as found:
             yield found
+
+
+def _renamed(steps: Columns) -> Columns:
+    steps["label"], steps["actions"] = steps["actions"], steps.pop("executed")
+    return steps

@@ -85,7 +85,7 @@ def run(
         seed = partial(queue.seed, database, run_id, demos.blocks()) if demos else None
         runs.create(database, run_id, folder.path.resolve().name, config, ready.problem.outline(), seed, start)
         if demos:
-            view.note(f"Imported {demos.pairs:,} pairs in {demos.episodes:,} episodes.")
+            view.note(f"Imported {demos.pairs:,} pairs in {demos.episodes:,} episodes: {'; '.join(demos.readings)}.")
         folder.write_manifest(Manifest(run_id=run_id, database=shared and recorded(shared.url)))
         return _wrap_up(conductor.carry_out(ready), config, folder, view)
 

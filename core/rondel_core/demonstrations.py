@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
 from typing import IO
 
 import numpy as np
@@ -13,9 +14,10 @@ from gymnasium.spaces import Box, Dict, Discrete
 from rondel_core.columns import Array, Columns, concatenate, length, pack, take, unpack
 from rondel_core.config import RecordingConfig
 from rondel_core.errors import InputError
+from rondel_core.formats.boundaries import Boundaries
 from rondel_core.formats.naming import Plan, plan_for
 from rondel_core.formats.opening import Source, explaining, open_recording
-from rondel_core.formats.recording import BEGINS, PIECE_BYTES, PIECE_ROWS
+from rondel_core.formats.recording import BEGINS, FINAL, GROUPED, PIECE_BYTES, PIECE_ROWS
 from rondel_core.people import DEMONSTRATOR
 from rondel_core.records import NO_POLICY, Driver, Labels, StepBlock, empty_steps
 from rondel_core.samples import Layout
@@ -30,49 +32,62 @@ _MOST_CHOICES_INFERRED = 256
 class Demonstrations:
     spaces: Spaces
     spool: IO[bytes]
-    sizes: list[int] = field(default_factory=list)
+    sizes: list[tuple[int, int]] = field(default_factory=list)
     pairs: int = 0
     episodes: int = 0
+    readings: list[str] = field(default_factory=list)
+    """For each recording, what was taken for its observations and its actions."""
 
     def blocks(self) -> Iterator[StepBlock]:
         """As if worker 0 had collected them under attempt 0."""
         self.spool.seek(0)
-        for sequence, size in enumerate(self.sizes):
-            steps = unpack(self.spool.read(size))
+        for sequence, sizes in enumerate(self.sizes):
+            steps, finals = (unpack(self.spool.read(size)) for size in sizes)
             rows = np.flatnonzero(steps.pop("labeled"))
             given = Labels(DEMONSTRATOR, rows, steps.pop("actions")[rows])
-            yield StepBlock(0, 0, 0, sequence, NO_POLICY, steps, (given,), rows[:0])
+            yield StepBlock(0, 0, 0, sequence, NO_POLICY, steps, (given,), rows[:0], finals=finals)
+
+    def add(self, steps: Columns, finals: Columns, goes_on: bool) -> None:
+        """`goes_on` says whether the last episode has more steps in the next block."""
+        last = np.r_[steps["step"][1:] == 0, not goes_on]
+        for mark in "terminated", "truncated":
+            steps[mark] &= last
+        known = finals and length(finals) == (steps["terminated"] | steps["truncated"]).sum()
+        self.sizes.append((self.spool.write(pack(steps)), self.spool.write(pack(finals if known else {}))))
+        self.pairs, self.episodes = self.pairs + int(steps["labeled"].sum()), int(steps["episode"][-1]) + 1
 
 
 @contextmanager
-def read(sources: Mapping[str, Source], config: RecordingConfig, spaces: Spaces | None) -> Iterator[Demonstrations]:
+def read(sources: Mapping[str, tuple[Source, RecordingConfig]], spaces: Spaces | None) -> Iterator[Demonstrations]:
     """`sources` are by the name to call each in a message. Without `spaces`, the recordings' own shapes are taken."""
     with tempfile.TemporaryFile() as spool:
-        found = Demonstrations(spaces or _inferred(sources, config), spool)
-        for name, source in sources.items():
-            with explaining(name):
+        found = Demonstrations(spaces or _inferred(sources), spool)
+        rows = Layout(found.spaces).rows_within(PIECE_BYTES, PIECE_ROWS)
+        for name, (source, config) in sources.items():
+            with explaining(name), _opened(source, config, spaces) as (plan, pieces):
                 before, steps = found.pairs, _Steps(found.spaces, config.clip, found.episodes)
-                rows = Layout(found.spaces).rows_within(PIECE_BYTES, PIECE_ROWS)
-                for block in _in_blocks(_pieces(source, config, found.spaces), rows):
-                    found.sizes.append(spool.write(pack(fitted := steps.of(block))))
-                    found.pairs, found.episodes = found.pairs + int(fitted["labeled"].sum()), steps.episodes
+                for block, following in pairwise(chain(map(steps.of, _in_blocks(pieces, rows)), [None])):
+                    assert block
+                    found.add(*block, goes_on=following is not None and following[0]["step"][0] > 0)
                 steps.require_in_range()
                 if found.pairs == before:
                     raise InputError("it has no steps")
+                found.readings.append(str(plan))
         yield found
 
 
-def _pieces(source: Source, config: RecordingConfig, spaces: Spaces | None) -> Iterator[Columns]:
-    """Under the names of the observation's columns, `actions`, `executed`, `BEGINS` and the plan's other roles."""
+@contextmanager
+def _opened(source: Source, config: RecordingConfig, spaces: Spaces | None) -> Iterator[tuple[Plan, Iterator[Columns]]]:
+    """The pieces have the observation's columns, `actions`, `executed`, and the plan's other roles."""
     with open_recording(source, lambda names: plan_for(names, True, config, spaces)) as recording:
         plan = plan_for(recording.names, recording.in_order, config, spaces)
-        for piece in recording.pieces(plan):
-            yield _by_role(piece, plan)
+        yield plan, (_by_role(piece, plan) for piece in recording.pieces(plan))
 
 
 def _by_role(piece: Columns, plan: Plan) -> Columns:
     count = len(piece[plan.actions[0]])
-    found = {BEGINS: piece.get(BEGINS, np.zeros(count, np.bool_))}
+    found = {mark: piece.get(mark, np.zeros(count, np.bool_)) for mark in (BEGINS, FINAL)}
+    found |= {GROUPED: piece[GROUPED]} if GROUPED in piece else {}
     for role, names in (*plan.observations.items(), ("actions", plan.actions), ("executed", plan.executed)):
         if texts := [name for name in names if piece[name].dtype.kind not in "biuf"]:
             raise InputError(f"'{texts[0]}' holds {str(piece[texts[0]][0])[:60]!r}, which is not made of numbers")
@@ -90,9 +105,11 @@ def _in_blocks(pieces: Iterable[Columns], rows: int) -> Iterator[Columns]:
     held: list[Columns] = []
     count = 0
     for piece in pieces:
-        for start in range(0, length(piece), rows):
-            part = take(piece, slice(start, start + rows))
-            if count + length(part) > rows:
+        # A final observation stays with its step.
+        starts = [start for start in range(0, length(piece), rows) if not piece[FINAL][start]]
+        for start, end in zip(starts, [*starts[1:], None], strict=False):
+            part = take(piece, slice(start, end))
+            if held and count + length(part) > rows:
                 yield concatenate(held)
                 held, count = [], 0
             held.append(part)
@@ -106,27 +123,35 @@ class _Steps:
 
     def __init__(self, spaces: Spaces, clip: bool, episodes: int) -> None:
         self._spaces, self._clip, self._first, self.episodes = spaces, clip, episodes, episodes
-        self._last: Columns = {}
+        self._boundaries = Boundaries()
         self._step = 0
         self._stray, self._farthest = 0, 0.0
         self._stray_dimensions = np.zeros(math.prod(shape_of(spaces.action)), np.bool_)
 
-    def of(self, given: Columns) -> Columns:
+    def of(self, given: Columns) -> tuple[Columns, Columns]:
+        """The steps, and the final observations."""
+        finals, followed_by_final = {}, np.r_[given[FINAL][1:], False][~given[FINAL]]
+        if given[FINAL].any():
+            last, given = take(given, given[FINAL]), take(given, ~given[FINAL])
+            leaves = self._spaces.leaves.items()
+            with np.errstate(all="ignore"):
+                finals = {name: _shaped(name, leaf, last[name]).astype(leaf.dtype) for name, leaf in leaves}
         count = length(given)
         steps = empty_steps(self._spaces, count)
-        begins, rows = self._begins(given), np.arange(count)
+        begins, rows = self._boundaries.begins(given), np.arange(count)
         steps["episode"] = self.episodes - 1 + np.cumsum(begins)
         steps["step"] = rows - np.maximum.accumulate(np.where(begins, rows, -self._step))
         self.episodes, self._step = int(steps["episode"][-1]) + 1, int(steps["step"][-1]) + 1
         steps["reward"][:] = np.nan_to_num(given.get("reward", 0.0), posinf=0, neginf=0)
         steps["truncated"][:] = given.get("truncated", False)
         steps["terminated"][:] = given.get("terminated", np.logical_and(given.get("done", False), ~steps["truncated"]))
-        for mark in "terminated", "truncated":
-            steps[mark][:-1] &= begins[1:]
+        steps["truncated"] |= followed_by_final & ~steps["terminated"]
 
         def place(row: int) -> str:
             return f"step {steps['step'][row]:,} of episode {steps['episode'][row] - self._first:,}"
 
+        if lacking := self._spaces.leaves.keys() - given.keys():
+            raise InputError(f"it has no {min(lacking)}, unlike the first recording")
         seen = {name: _shaped(name, leaf, given[name]) for name, leaf in self._spaces.leaves.items()}
         with np.errstate(all="ignore"):
             cast = {name: column.astype(steps[name].dtype) for name, column in seen.items()}
@@ -148,7 +173,7 @@ class _Steps:
         self._note_strays(given["actions"], actions)
         followed = labeled & (actions == executed).reshape(count, -1).all(axis=1)
         steps["driver"][:] = np.where(followed, Driver.EXPERT, Driver.LEARNER)
-        return steps | cast | {"actions": actions, "executed": executed, "labeled": labeled}
+        return steps | cast | {"actions": actions, "executed": executed, "labeled": labeled}, finals
 
     def require_in_range(self) -> None:
         if self._stray and not self._clip:
@@ -158,29 +183,8 @@ class _Steps:
                 f"dimensions {dimensions}. They may be in other units. To clip them, add --set recording.clip=true"
             )
 
-    def _begins(self, given: Columns) -> Array:
-        """A new name, a gap in the steps' numbers, and a mark on this step or the last each begin an episode."""
-        begins = given[BEGINS] | np.asarray(given.get("begins", False), np.bool_)
-        begins[0] |= not (known := bool(self._last))
-        for role in given.keys() & {"episode", "step", "terminated", "truncated", "done"}:
-            now = given[role]
-            if role == "episode" and now.dtype.hasobject:
-                now = np.r_[self._last.get(role, now[:1]), now]
-                now = now[np.maximum.accumulate(np.where(np.equal(now, None), 0, np.arange(len(now))))][1:]  # type: ignore[call-overload]
-            before, self._last[role] = np.r_[self._last.get(role, now[:1]), now[:-1]], now[-1:]
-            if role == "episode":
-                begins |= now != before
-            elif role == "step":
-                # Rondel's own rows may have gaps. Other programs may count in tens, or in seconds.
-                begins[not known :] |= (now != before + 1 if "executed" in given else now <= before)[not known :]
-            else:
-                # Robomimic marks every step from a success on, so the mark that counts is the last in a row.
-                begins |= before.astype(np.bool_) & ~now.astype(np.bool_)
-        self._last.setdefault(BEGINS, begins[-1:])
-        return np.asarray(begins)
-
     def _note_strays(self, given: Array, fitted: Array) -> None:
-        if isinstance(space := self._spaces.action, Box) and space.low.dtype.kind == "f":
+        if isinstance(space := self._spaces.action, Box):
             past = np.abs(given.reshape(fitted.shape) - fitted.astype(np.float64))
             stray = (past > _ROUNDING * np.maximum(half_range(space), np.abs(fitted))).reshape(len(given), -1)
             self._stray += int(stray.any(axis=1).sum())
@@ -203,13 +207,13 @@ def _shaped(name: str, leaf: Leaf, values: Array) -> Array:
     )
 
 
-def _inferred(sources: Mapping[str, Source], config: RecordingConfig) -> Spaces:
+def _inferred(sources: Mapping[str, tuple[Source, RecordingConfig]]) -> Spaces:
     """Actions that are one small whole number are choices. All else is a Box with no bounds."""
     first: Columns = {}
     low, high, whole = math.inf, -math.inf, True
-    for name, source in sources.items():
-        with explaining(name):
-            for piece in _pieces(source, config, None):
+    for name, (source, config) in sources.items():
+        with explaining(name), _opened(source, config, None) as (_, pieces):
+            for piece in pieces:
                 first, actions = first or piece, piece["actions"]
                 if not (whole := whole and actions[0].size == 1 and bool((actions == np.floor(actions * 1.0)).all())):
                     break

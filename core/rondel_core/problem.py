@@ -67,7 +67,9 @@ class Problem:
             fps = float(sample.metadata.get("render_fps") or DEFAULT_FPS)
             if not isinstance(sample, gymnasium.Env):
                 spaces = Spaces(sample.single_observation_space, sample.single_action_space)  # type: ignore[arg-type]
-                limit = config.max_episode_steps or (sample.spec.max_episode_steps if sample.spec else None)
+                if config.max_episode_steps:
+                    raise InputError("A VectorEnv ends its own episodes, so max_episode_steps cannot be set here.")
+                limit = sample.spec.max_episode_steps if sample.spec else None
                 return cls(source, expert or config.scripted_expert, spaces, limit, {}, fps, vector=sample.num_envs)
             spaces = Spaces(sample.observation_space, sample.action_space)  # type: ignore[arg-type]
             made_with = sample.unwrapped.spec.kwargs if sample.unwrapped.spec else {}

@@ -48,7 +48,7 @@ class VectorFleet(Fleet):
         return np.flatnonzero(~self._resting)
 
     def overdue(self, slots: Array) -> Array:
-        return self._steps[slots] >= (self._source.max_episode_steps or FALLBACK_EPISODE_STEPS)
+        return self._steps[slots] >= FALLBACK_EPISODE_STEPS
 
     def last_seen(self, slots: Array) -> Columns:
         return take(self._finals, slots)

@@ -95,6 +95,8 @@ def test_every_export_comes_back_with_the_same_labels(sparse, name, kind):
     assert name is None or rondel.export_data(sparse, name, kind) == 60
     tiny_run(demos=name or sparse, rounds=1)
     theirs, ours = pairs(sparse), pairs("run")
+    if name is None:
+        assert rows_of()["step"].tolist() == rows_of(sparse)["step"].tolist()
     # Minari's last observation of an unfinished episode has no action.
     assert ours == theirs if kind != "minari" else len(ours) >= 58 and all(one in theirs for one in ours)
 

@@ -19,6 +19,7 @@ from rondel_core.columns import concatenate
 from rondel_core.config import RecordingConfig
 from rondel_core.errors import InputError
 from rondel_core.formats import recording
+from rondel_core.formats.arrow import write_parquet
 from rondel_core.spaces import Spaces
 from tests.app.harness import in_tmp_path  # noqa: F401
 
@@ -28,7 +29,7 @@ CLEAN = "episode,obs_0,obs_1,action\n0,1.5,-2,0.15\n0,2.5,1e-3,0.25\n1,3.5,4,0.3
 
 
 def imported(source, spaces=SPACES, **config):
-    with demonstrations.read({"it": source}, RecordingConfig(**config), spaces) as found:
+    with demonstrations.read({"it": (source, RecordingConfig(**config))}, spaces) as found:
         blocks = list(found.blocks())
     return concatenate([block.steps | {"actions": block.live[0].actions} for block in blocks])
 
@@ -51,18 +52,18 @@ def saved(text, encoding="utf-8"):
 
 @given(
     st.lists(st.integers(1, 9), min_size=1, max_size=6),
-    st.sampled_from(["indices", "episode_starts", "episode", "dones", "list"]),
+    st.sampled_from(["indices", "episode_starts", "episode", "dones", "terminated", "episode_ends", "list"]),
     st.booleans(),
     st.integers(1, 7),
 )
 def test_any_way_of_marking_episodes_gives_the_same_pairs_however_it_is_cut(
     tmp_path_factory, lengths, marks, extra, rows
 ):
-    lengths = [count + (marks == "dones") for count in lengths]
     episodes = [episode(count, 10 * index, extra) for index, count in enumerate(lengths)]
     ids, path = np.repeat(range(len(lengths)), lengths), tmp_path_factory.mktemp("npz") / "x.npz"
     ways = {"indices": np.cumsum(lengths)[:-1], "episode": ids, "episode_starts": np.diff(ids, prepend=-1) > 0}
-    ways |= {"dones": np.diff(ids, append=99) > 0, "list": ids}
+    ways |= {"dones": np.diff(ids, append=99) > 0, "list": ids, "episode_ends": np.cumsum(lengths)}
+    ways["terminated"] = ways["dones"]
     joined = concatenate(episodes)
     np.savez_compressed(
         path,
@@ -115,6 +116,7 @@ def test_nothing_is_unpickled():
             Spaces(Box(0, 255, (2,), np.uint8), SPACES.action),
             "0.5 in observations, which must be uint8",
         ),
+        ({"acts": np.array([0, 50, 0.4])}, Spaces(SPACES.observation, Box(0, 5, (1,), int)), "2 actions are outside"),
         ({"obs": np.zeros((0, 2)), "acts": np.zeros((0, 1))}, SPACES, "no steps"),
     ],
 )
@@ -129,7 +131,7 @@ def test_robomimics_demos_come_in_numeric_order_and_are_clipped_only_on_request(
             one, group = episode(number), file.create_group(f"data/demo_{number}")
             group["obs/q"], group["obs/dq"], group["next_obs/q"] = one["obs"][:, :1], one["obs"][:, 1:], one["obs"]
             group["states"], group["actions"], group["actions_abs"] = one["obs"] + 1, one["acts"], one["acts"] + 50
-            group["dones"] = np.arange(number) >= number - 2
+            group["dones"] = np.arange(number) % 2 == (number - 1) % 2
     with pytest.raises(InputError, match=r"in what order.*recording.observations=obs/dq,obs/q"):
         imported(Path("x.hdf5"))
     steps = imported(Path("x.hdf5"), observations="obs/q,obs/dq")
@@ -168,6 +170,10 @@ def test_a_csv_as_people_save_it_gives_the_pairs_of_a_clean_one(text, encoding):
         ("obs_0,obs_0,action\n1,2,0\n", "'obs_0' twice"),
         ("A title\nx;y;u\n1;2;0\n", "It has x, y, u"),
         ("", "empty"),
+        ("obs_0,obs_1,action,episode\n1,2,0,a\n1,2,0,b\n1,2,0,a\n", "Sort the rows"),
+        ("obs_0,obs_1,action,step\n1,2,0,0\n1,2,0,0\n1,2,0,1\n1,2,0,1\n", "Sort the rows"),
+        ("obs_0,obs_1,action_0,action_log_prob\n1,2,0,0\n", "which arrays make the actions"),
+        ('obs,action\n"[1.0, 2.0]",0\n', "holds lists"),
     ],
 )
 def test_a_csv_that_is_ambiguous_or_broken_says_why(text, words):
@@ -177,12 +183,15 @@ def test_a_csv_that_is_ambiguous_or_broken_says_why(text, words):
 
 def test_with_no_environment_the_spaces_are_the_recordings():
     def spaces_of(source):
-        with demonstrations.read({"it": source}, RecordingConfig(), None) as found:
+        with demonstrations.read({"it": (source, RecordingConfig())}, None) as found:
             return found.spaces
 
     assert spaces_of(saved("obs,action\n0.5,3\n0.1,5\n")) == Spaces(Box(-np.inf, np.inf, (1,)), Discrete(3, start=3))
     seen = {"top": np.zeros((2, 32, 48, 3), np.uint8), "state": np.zeros((2, 2))}
     assert spaces_of({"observations": seen, "actions": [0.5, 1]}).observation == PICTURES.observation
+    named = {"observation.images.top": seen["top"], "observation.state": seen["state"], "action": np.zeros(2)}
+    write_parquet(Path("x.parquet"), [named])
+    assert spaces_of(Path("x.parquet")).observation == PICTURES.observation
 
 
 @pytest.mark.parametrize("version", ["v2.1", "v3.0"])
@@ -240,3 +249,17 @@ def test_a_minari_dataset_with_no_spaces_is_refused_before_it_names_code():
     Path("data/metadata.json").write_text(json.dumps({"env_spec": "{}", "data_format": "hdf5"}))
     with pytest.raises(InputError, match="would run whatever"):
         imported(Path())
+
+
+def test_tuples_are_rows_and_a_final_observation_is_kept():
+    given = {name: tuple(rows) for name, rows in episode(2, extra=1).items()}
+    with demonstrations.read({"it": ([given, given], RecordingConfig())}, SPACES) as found:
+        (block,) = found.blocks()
+    assert block.steps["truncated"].tolist() == [False, True] * 2
+    np.testing.assert_array_equal(block.finals["observations"], [given["obs"][2]] * 2)
+
+
+def test_a_parquet_row_with_no_action_ends_its_episode():
+    rows = {"obs": [[1.0, 0], [2, 0], [9, 9], [3, 0]], "action": [0.1, 0.2, None, 0.3], "reward": [None, 1, 1, 1]}
+    pyarrow.parquet.write_table(pa.table(rows), "x.parquet")
+    assert_episodes(imported(Path("x.parquet")), [2, 1])

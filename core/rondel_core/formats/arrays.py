@@ -18,6 +18,8 @@ from rondel_core.formats.recording import episode_pieces, flattened
 
 # The layout of the `imitation` library: where each episode after the first begins, and whether each one terminated.
 _STARTS, _TERMINAL = "indices", "terminal"
+_LENGTHS = "episode_lengths"
+_BOUNDS = (_STARTS, "episode_ends", _LENGTHS)
 
 
 @dataclass(frozen=True)
@@ -39,20 +41,34 @@ class Arrays:
                 f"'{name}' holds Python objects, which are never unpickled. Save it as an array of numbers"
             )
         count, seen = (next(iter(self.arrays[names[0]].shape), 0) for names in (plan.actions, plan.seen))
-        if _STARTS in self.arrays and self.arrays[_STARTS].dtype.kind in "iu":
-            starts = np.r_[0, self._whole(_STARTS)]
-        elif seen > count and (marks := [role for role in ("episode", "begins", "done") if role in plan.others]):
-            marked = self._whole(plan.others[marks[0]])
-            begins = {"episode": marked[1:] != marked[:-1], "begins": marked[1:], "done": marked[:-1]}[marks[0]]
-            starts = np.r_[0, 1 + np.flatnonzero(begins)]
-        else:
-            yield from episode_pieces("its one run of steps", self.arrays, plan)
+        if (starts := self._starts(plan, count, extra=seen > count)) is None:
+            yield from episode_pieces("its one run of steps", self.arrays, plan, grouped=False)
             return
         if (np.diff(np.r_[starts, count]) < 0).any() or seen - count not in (0, len(starts)):
             raise InputError(
                 f"it has {count:,} actions in {len(starts):,} episodes, which {seen:,} observations do not fit"
             )
         yield from self._by_episode(plan, [*starts.tolist(), count], extra=int(seen > count))
+
+    def _starts(self, plan: Plan, count: int, extra: bool) -> Array | None:
+        """Marks on each step need not be read first, unless the observations have `extra` rows to skip."""
+        if ends := next(
+            (name for name in _BOUNDS if name in self.arrays and self.arrays[name].dtype.kind in "iu"), None
+        ):
+            bounds = np.cumsum(self._whole(ends)) if ends == _LENGTHS else self._whole(ends)
+            if ends != _STARTS and bounds[-1:].tolist() != [count]:
+                raise InputError(f"'{ends}' does not end at the number of actions, {count:,}")
+            return np.asarray(np.r_[0, bounds if ends == _STARTS else bounds[:-1]])
+        marks = {role: self._whole(name) for role, name in plan.others.items() if extra and role != "reward"}
+        if "episode" in marks:
+            begins = marks["episode"][1:] != marks["episode"][:-1]
+        elif "begins" in marks:
+            begins = marks["begins"][1:]
+        elif ending := [marks[role] for role in ("done", "terminated", "truncated") if role in marks]:
+            begins = np.any(ending, axis=0)[:-1]
+        else:
+            return None
+        return np.asarray(np.r_[0, 1 + np.flatnonzero(begins)])
 
     def _by_episode(self, plan: Plan, bounds: list[int], extra: int) -> Iterator[Columns]:
         by_episode = _TERMINAL in plan.names and self.arrays[_TERMINAL].shape == (len(bounds) - 1,) != (bounds[-1],)

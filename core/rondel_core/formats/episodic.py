@@ -20,6 +20,7 @@ _OURS = ("label", "labeled")
 class Episodes:
     read: Callable[[], Iterator[tuple[str, Mapping[str, Any]]]]
     """Each episode's name and arrays."""
+    grouped: bool = True
     in_order = False
 
     @classmethod
@@ -32,7 +33,7 @@ class Episodes:
 
     def pieces(self, plan: Plan) -> Iterator[Columns]:
         for name, arrays in self.read():
-            yield from episode_pieces(name, arrays, plan)
+            yield from episode_pieces(name, arrays, plan, self.grouped)
 
 
 @contextmanager
@@ -56,7 +57,9 @@ def open_hdf5(path: Path) -> Iterator[Episodes]:
         numbered = (re.fullmatch(r"(?:demo|episode|traj)_?(\d+)", name, re.IGNORECASE) for name in top)
         names = [match[0] for match in sorted(filter(None, numbered), key=lambda match: int(match[1]))]
         groups = [name for name in names if isinstance(top.get(name, getlink=True), h5py.HardLink)] or ["."]
-        yield Episodes(lambda: ((name.strip(".") or "the file", arrays_in(top[name])) for name in groups))
+        yield Episodes(
+            lambda: ((name.strip(".") or "the file", arrays_in(top[name])) for name in groups), groups != ["."]
+        )
 
 
 @contextmanager
@@ -65,14 +68,14 @@ def open_minari(folder: Path) -> Iterator[Episodes]:
     from minari import MinariDataset
     from minari.dataset.minari_storage import MinariStorage
 
-    if not {"observation_space", "action_space"} <= MinariStorage.read_raw_metadata(folder).keys():
+    if not all(map(MinariStorage.read_raw_metadata(folder).get, ("observation_space", "action_space"))):
         raise InputError("its metadata has no spaces, and Minari would run whatever environment it names to find them")
     dataset = MinariDataset(folder)
 
     def read() -> Iterator[tuple[str, Mapping[str, Any]]]:
         for episode in dataset.iterate_episodes():
             kept = ("observations", "actions", "rewards", "terminations", "truncations")
-            arrays = flattened({name: getattr(episode, name) for name in kept})
+            arrays = flattened({name: getattr(episode, name) for name in kept}, nests=Mapping | tuple)
             # An info goes with each observation, so there is one more of them than of actions.
             infos = {f"infos/{key}": values[:-1] for key, values in (episode.infos or {}).items() if key in _OURS}
             yield f"episode {episode.id}", Arrays.given(arrays | infos).arrays

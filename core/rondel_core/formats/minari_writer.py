@@ -9,7 +9,7 @@ import numpy as np
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from rondel_core.columns import Columns, length
+from rondel_core.columns import Columns
 from rondel_core.spaces import Spaces
 
 
@@ -18,7 +18,7 @@ def write_minari(folder: Path, name: str, spaces: Spaces, episodes: Iterable[Col
     storage = MinariStorage.new(
         folder.absolute() / "data", spaces.observation, spaces.action, data_format="hdf5", jpeg_encoding=False
     )
-    storage.update_episodes(_buffer(spaces, steps) for steps in episodes if length(steps) > 1)
+    storage.update_episodes(_buffer(spaces, steps) for steps in episodes)
     name = re.sub(r"[^\w-]", "-", name)
     dataset_id = name if re.search(r".-v\d+$", name) else f"{name}-v0"
     storage.update_metadata(

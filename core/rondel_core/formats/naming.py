@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,8 +13,8 @@ from rondel_core.spaces import OBSERVATIONS, Spaces, picture_axes
 _SEEN = ("observations|observation|obs", "states|state")
 _ACTIONS = ("actions|action|acts|act",)
 _OTHERS = {
-    "episode": "episode|episode_index|episode_id|ep|trajectory|demo",
-    "step": "step|frame_index",
+    "episode": "(episode|ep|trajectory|traj|demo)(_?(index|idx|id|number))?",
+    "step": "(time_?)?step|(step|frame)_(index|idx)|t",
     "begins": "episode_starts|episode_start|is_first",
     "reward": "rewards|reward|rews|next_reward",
     "terminated": "terminated|terminations|terminals|terminal|is_terminal",
@@ -21,8 +22,9 @@ _OTHERS = {
     "labeled": "labeled|infos_labeled",
     "done": "done|dones|next_done|is_last",
 }
-_PICTURE = re.compile(r"(^|_)(images?|pixels|rgb)(_|$)")
+_PICTURE = re.compile(r"(^|_)(images?|pixels|rgb|camera)(_|$)")
 _LISTED = 30
+_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,12 @@ class Plan:
     @property
     def seen(self) -> list[str]:
         return [name for names in self.observations.values() for name in names]
+
+    def __str__(self) -> str:
+        def some(names: list[str]) -> str:
+            return ", ".join(names if len(names) <= _NAMED else [names[0], "...", names[-1]])
+
+        return f"{some(self.seen)} to {some(self.actions)}"
 
     @property
     def names(self) -> list[str]:
@@ -65,9 +73,20 @@ def _observations(found: "_Names", config: RecordingConfig, spaces: Spaces | Non
         given.setdefault(f"{OBSERVATIONS}/{key}".rstrip("/"), []).extend(found.matching([pattern]))
     family = found.family(_SEEN)
     if spaces is None:
-        if given or len(family) < 2 or found.is_sequence(family):
-            return given or {OBSERVATIONS: found.joined(family, "observations")}
-        return {f"{OBSERVATIONS}/{re.split('[./]', name)[-1]}": [name] for name in family}
+        if given:
+            return given
+        pictures = found.pictures()
+        if not pictures and (
+            found.is_numbered(family) or not any(re.search("[./]", name) for name in family) or len(family) < 2
+        ):
+            return {OBSERVATIONS: found.joined(family, "observations")}
+        if len(parts := list(dict.fromkeys([*family, *pictures]))) == 1:
+            return {OBSERVATIONS: parts}
+        numbers = [name for name in family if name not in pictures]
+        if len(numbers) > 1 and found.is_numbered(numbers):
+            keyed = {f"{OBSERVATIONS}/state": found.joined(numbers, "observations")}
+            return keyed | {f"{OBSERVATIONS}/{_key(name)}": [name] for name in pictures}
+        return {f"{OBSERVATIONS}/{_key(name)}": [name] for name in parts}
     if unknown := [key for key in given if key not in spaces.leaves]:
         keys = ", ".join(f"{name.partition('/')[2]}=NAME" for name in spaces.leaves if "/" in name) or "NAME"
         wrong = unknown[0].partition("/")[2]
@@ -89,19 +108,22 @@ def _observations(found: "_Names", config: RecordingConfig, spaces: Spaces | Non
 class _Names:
     def __init__(self, names: Sequence[str], in_order: bool) -> None:
         self._names, self._in_order = names, in_order
+        self._plain = [(name, _plain(name)) for name in names]
 
     def exactly(self, usual: str) -> str | None:
         return next(iter(self._fitting(usual)), None)
 
     def family(self, kinds: Sequence[str], numbered: bool = False) -> list[str]:
         """The first of the kinds that is there: under its own name, or else with numbers or other names after it."""
-        endings = ("", r"_?\d+(_\d+)*", *([] if numbered else ["_.+"]))
         for usual in kinds:
-            plain, *longer = (self._fitting(f"(?:{usual})(?:{ending})") for ending in endings)
-            # Numbered columns beside named ones are only a part.
-            if family := plain or [name for name in self._names if any(name in some for some in longer)]:
+            if family := self._fitting(f"(?:{usual})") or self._fitting(
+                rf"(?:{usual})(_?\d+(_\d+)*{'|_.+' * (not numbered)})"
+            ):
                 return family
         return []
+
+    def pictures(self) -> list[str]:
+        return [name for name, plain in self._plain if _PICTURE.search(plain) and not plain.startswith("next")]
 
     def matching(self, patterns: Sequence[str]) -> list[str]:
         found = []
@@ -111,11 +133,8 @@ class _Names:
                 same := same or [n for n in self._names if fnmatch.fnmatchcase(n.strip().lower(), pattern.lower())]
             ):
                 raise InputError(f"it has no '{pattern}'. {self._listing()}")
-            found += _numerically(same) if self._is_numbered(same) else same
+            found += _numerically(same) if self.is_numbered(same) else same
         return found
-
-    def is_sequence(self, names: Sequence[str]) -> bool:
-        return self._in_order or self._is_numbered(names)
 
     def joined(self, names: list[str], role: str, key: str = "") -> list[str]:
         """Names in the order in which to join them. A wrong one would train without any error, so none is guessed."""
@@ -123,17 +142,19 @@ class _Names:
         if not names:
             what = f"'{key[:-1]}'" if key else f"the {role}"
             raise InputError(f"nothing in it is named like {what}. {self._listing()}. {advice}NAME,{key}PATTERN*")
-        if twice := [name for name in names if [*map(_plain, names)].count(_plain(name)) > 1]:
+        if twice := [plain for plain, count in Counter(map(_plain, names)).items() if count > 1]:
             raise InputError(f"it has '{twice[0]}' twice")
-        if len(names) > 1 and not self.is_sequence(names):
+        # Beside numbered columns, a named one such as `action_log_prob` is most likely something else.
+        plain_numbers = (re.fullmatch(r"[a-z]+_?\d+", _plain(name)) for name in names)
+        if len(names) > 1 and not (self.is_numbered(names) or (self._in_order and not any(plain_numbers))):
             listed = f",{key}".join(names[:_LISTED])
             raise InputError(f"it does not say which arrays make the {role}, or in what order. {advice}{listed}")
-        return _numerically(names) if self._is_numbered(names) else names
+        return _numerically(names) if self.is_numbered(names) else names
 
     def _fitting(self, pattern: str) -> list[str]:
-        return [name for name in self._names if re.fullmatch(pattern, _plain(name))]
+        return [name for name, plain in self._plain if re.fullmatch(pattern, plain)]
 
-    def _is_numbered(self, names: Sequence[str]) -> bool:
+    def is_numbered(self, names: Sequence[str]) -> bool:
         return len({re.sub(r"\d+", "#", _plain(name)) for name in names}) == 1
 
     def _listing(self) -> str:
@@ -144,6 +165,10 @@ class _Names:
 def _plain(name: str) -> str:
     """`Obs[0]`, `obs 0` and `obs.0` are all `obs_0`."""
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+
+
+def _key(name: str) -> str:
+    return re.split("[./]", name)[-1]
 
 
 def _numerically(names: Sequence[str]) -> list[str]:

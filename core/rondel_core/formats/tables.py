@@ -29,6 +29,18 @@ _EMPTY = "'' in "
 _TRUTHS = {"true": "1", "false": "0"}
 
 
+class _Gaps:
+    """A row with no action, such as an episode's last observation, ends its episode and gives no pair."""
+
+    _open = False
+
+    def begins(self, acted: Array, used: Array) -> Array:
+        """For each row that has an action. One that is not `used` at all is only spacing."""
+        breaks = np.cumsum(used & ~acted) + self._open
+        self._open = bool(breaks[-1] > breaks[acted].max(initial=0))
+        return np.diff(breaks[acted], prepend=0) > 0
+
+
 @dataclass(frozen=True)
 class Parquet:
     file: Any
@@ -39,15 +51,25 @@ class Parquet:
         return list(self.file.schema_arrow.names)
 
     def pieces(self, plan: Plan) -> Iterator[Columns]:
-        return self.read(plan.names)
+        gaps = _Gaps()
+        for batch in self._batches(plan.names):
+            acted = np.any([np.asarray(batch[name].is_valid()) for name in plan.actions], axis=0)
+            begins, batch = gaps.begins(acted, np.ones_like(acted)), batch if acted.all() else batch.filter(acted)
+            columns = {name: batch[name] for name in plan.names}
+            if reward := plan.others.get("reward"):
+                columns[reward] = columns[reward].fill_null(0) if columns[reward].null_count else columns[reward]
+            if len(begins):
+                yield {name: from_arrow(name, column) for name, column in columns.items()} | {BEGINS: begins}
 
     def read(self, names: Sequence[str]) -> Iterator[Columns]:
+        return ({name: from_arrow(name, batch[name]) for name in names} for batch in self._batches(names))
+
+    def _batches(self, names: Sequence[str]) -> Iterator[Any]:
         types = [self.file.schema_arrow.field(name).type for name in names]
         groups = map(self.file.metadata.row_group, range(self.file.metadata.num_row_groups))
         row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
         rows = _PICTURE_ROWS if any(map(pa.types.is_struct, types)) else PIECE_BYTES // (row_bytes + 1)
-        for batch in self.file.iter_batches(min(max(rows, 1), PIECE_ROWS), columns=names, use_threads=False):
-            yield {name: from_arrow(name, batch[name]) for name in names}
+        yield from self.file.iter_batches(min(max(rows, 1), PIECE_ROWS), columns=names, use_threads=False)
 
 
 @contextmanager
@@ -67,19 +89,14 @@ class Csv:
     in_order = True
 
     def pieces(self, plan: Plan) -> Iterator[Columns]:
-        """A row with no action, such as an episode's last observation, ends its episode and gives no pair."""
-        places = {name: str(self.names.index(name)) for name in plan.names}
-        marks, row, ended = _DecimalMarks(self.separator), self.above + 1, False
+        numbered = {name: str(place) for place, name in enumerate(self.names)}
+        places = {name: numbered[name] for name in plan.names}
+        marks, row, gaps = _DecimalMarks(self.separator), self.above + 1, _Gaps()
         for batch in self._batches(list(places.values())):
             cells = {name: pc.utf8_trim_whitespace(batch[place]) for name, place in places.items()}
             filled = {name: np.asarray(pc.binary_length(column)) > 0 for name, column in cells.items()}
             acted, used = (np.any([filled[name] for name in names], axis=0) for names in (plan.actions, plan.names))
-            rows = np.flatnonzero(acted)
-            # A wholly empty row is only spacing.
-            breaks = np.cumsum(used & ~acted)
-            begins = np.diff(breaks[rows], prepend=-ended) > 0
-            ended = bool(breaks[-1] > breaks[rows[-1]] if len(rows) else ended or breaks[-1])
-            piece = {BEGINS: begins}
+            rows, piece = np.flatnonzero(acted), {BEGINS: gaps.begins(acted, used)}
             for name, column in cells.items():
                 kept = column if acted.all() else column.filter(acted)
                 if name == plan.others.get("episode") and name not in plan.seen:
@@ -111,7 +128,7 @@ class Csv:
 
 
 def _episodes(cells: Any) -> Array:
-    """Names of any kind. An empty one, as under a merged cell, is the one above."""
+    """Names of any kind, with None for an empty one."""
     return np.asarray(pc.if_else(pc.equal(cells, ""), None, cells).to_numpy(zero_copy_only=False))
 
 
@@ -125,6 +142,10 @@ class _DecimalMarks:
         def place(index: int) -> str:
             return f"'{cells[index].as_py()[:40]}' in row {rows[index]:,} of '{name}'"
 
+        if len(cells) and cells[0].as_py().startswith("["):
+            raise InputError(
+                f"'{name}' holds lists. Give each number a column of its own, or save the table as Parquet"
+            )
         for mark in ".,":
             if mark not in self._first and (found := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
                 self._first[mark] = place(found)
