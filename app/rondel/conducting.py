@@ -110,7 +110,7 @@ class Conductor:
         else:
             from rondel_workers.local_pool import local_pool
 
-            with local_pool(assignment) as pool:
+            with local_pool(assignment, self.roster.note_waiting) as pool:
                 yield pool
 
     def _notes(self, ready: Ready, addresses: Addresses) -> Iterator[str]:

@@ -152,7 +152,7 @@ class RunFolder:
 
     def link(self, token: str | None = None) -> str | None:
         """The run's link while it is served, with `token` or else the owner's."""
-        if self.is_abandoned() or not self.endpoints.exists():
+        if not self.endpoints.exists() or self.is_abandoned():
             return None
         found = json.loads(self.endpoints.read_bytes())
         return str(Link(found["http"], token or found["token"], self.manifest().run_id, found.get("pin", "")))

@@ -123,7 +123,7 @@ def work(
                 try:
                     with (
                         watchdog(assignment.config.cluster.hang_seconds),
-                        closing(RolloutWorker(assignment, 0, attendance)) as worker,
+                        closing(RolloutWorker(assignment, 0, attendance.hurried, attendance.note_waiting)) as worker,
                     ):
                         attendance.serve(worker.carry_out)
                     break

@@ -78,7 +78,9 @@ def short(reference: str) -> str:
 
 class View:
     def __init__(self, quiet: bool = False) -> None:
-        self._console = Console(quiet=quiet, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._console = Console(
+            quiet=quiet, force_jupyter=False, highlight=False, markup=False, emoji=False, soft_wrap=True
+        )
         self._rows_shown: int | None = None
         self._faults_shown: int | None = None
         self._awaited: str | None = None

@@ -82,6 +82,7 @@ class Database:
             except ImportError as error:
                 raise missing_extra("postgres", "PostgreSQL") from error
             event.listen(self._engine, "connect", _configure_postgres)
+            event.listen(self._engine, "before_cursor_execute", _choose_format)
             self.now = cast(func.extract("epoch", func.clock_timestamp()), Double)
             self._reader = self._engine.execution_options(isolation_level="REPEATABLE READ")
             self._turn = nullcontext()
@@ -139,13 +140,11 @@ def _configure_postgres(connection: Any, _: Any) -> None:
         connection.execute("SET synchronous_commit = on")
     connection.commit()
 
-    def binary_cursor(*arguments: Any, plain: Any = connection.cursor_factory, **options: Any) -> Any:
-        cursor = plain(*arguments, **options)
-        # As text, a block would come in hexadecimal, at twice its size.
-        cursor.format = type(cursor.format).BINARY
-        return cursor
 
-    connection.cursor_factory = binary_cursor
+def _choose_format(_: Any, cursor: Any, statement: str, parameters: Any, context: Any, many: bool) -> None:
+    """For a query with the option `binary`. As text, a block would come in hexadecimal, at twice its size."""
+    if context is not None and context.execution_options.get("binary"):
+        cursor.format = type(cursor.format).BINARY
 
 
 def _configure_sqlite(connection: Any, _: Any) -> None:

@@ -43,7 +43,8 @@ class Part:
 
 
 def read_steps(connection: Connection, block_id: int) -> Columns:
-    return unpack(connection.execute(select(blocks.c.data).filter_by(id=block_id)).scalar_one())
+    wanted = select(blocks.c.data).filter_by(id=block_id).execution_options(binary=True)
+    return unpack(connection.execute(wanted).scalar_one())
 
 
 def in_force(connection: Connection, run_id: str) -> Sequence[Any]:

@@ -75,7 +75,7 @@ class Roster:
         self._members: dict[str, Member] = {}
         self._incidents: list[tuple[Job, str]] = []
         self._failure: BaseException | None = None
-        self._released = False
+        self._released = self._unattended = False
         self._ids, self._numbers = itertools.count(1), itertools.count(config.own_rollout_workers)
         self._looked_at = time.monotonic()
         self._changed = threading.Condition()
@@ -127,10 +127,14 @@ class Roster:
         rollouts = self.present(Job.ROLLOUT)
         if not rollouts and self.config.env == REMOTE:
             return "a worker from outside"
-        if any(member.unattended for member in rollouts):
+        if self._unattended or any(member.unattended for member in rollouts):
             return AN_EXPERT
         lacking = (job for job in Job if self.losses[job] and not self.present(job))
         return next((f"a new {job} worker" for job in lacking), None)
+
+    def note_waiting(self, for_an_expert: bool) -> None:
+        """For a worker in the coordinator's own thread, which sends no pulse."""
+        self._unattended = for_an_expert
 
     def assign(self, member: Member, order: Order) -> Task:
         task = Task(next(self._ids), member, order)

@@ -58,6 +58,8 @@ def waiting_run(**changes):
 
 def test_a_remote_expert_gives_the_yardstick_and_live_and_queued_labels(cli):
     with waiting_run(beta=0.5) as link:
+        wait_for(lambda: rondel.status(link).awaiting == "a remote expert")
+        assert rondel.status(link).state == "waiting"
         refused = cli("label", link, "--expert", f"{TOYS}:Summing")
         assert (refused.code, "beside the environment" in refused.err) == (2, True)
         assert "--workers is 0" in cli("worker", link).err

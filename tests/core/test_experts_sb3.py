@@ -287,6 +287,7 @@ def test_a_damaged_or_foreign_zip_is_refused(checkpoint: Path) -> None:
 def test_loading_leaves_the_process_alone(checkpoint: Path) -> None:
     code = f"""
 import pickle, random, sys, numpy as np, torch
+import stable_baselines3  # Its progress bar draws a random number on import.
 from rondel_core.experts.loading import load_expert
 from rondel_core.spaces import Spaces
 def state():

@@ -21,8 +21,10 @@ class Attendance:
     def __init__(self, assignment: Assignment, job: Job, name: str, slot: int | None = None, ticket: str = "") -> None:
         self._assignment, self._badge = assignment, Badge(ticket + secrets.token_hex(16), job, name, slot)
         self._order = self._hurry = 0
-        self.unattended = False
-        """Set while the worker waits for a remote expert."""
+        self._unattended = False
+
+    def note_waiting(self, for_an_expert: bool) -> None:
+        self._unattended = for_an_expert
 
     def hurried(self) -> bool:
         """Whether the order in hand is to be cut short."""
@@ -56,7 +58,7 @@ class Attendance:
             while True:
                 stuck = watched.seconds > self._assignment.config.cluster.silent_seconds
                 try:
-                    pulse = Pulse(self._hurry, self.unattended, stuck)
+                    pulse = Pulse(self._hurry, self._unattended, stuck)
                     self._hurry = client.pulse(self._assignment.run_id, self._badge, pulse)
                 except RondelError:
                     time.sleep(_RETRY_SECONDS)

@@ -73,7 +73,7 @@ def _work(assignment: Assignment, job: Job, slot: int, gpus: float) -> None:
     if job == Job.ROLLOUT:
         from rondel_workers.rollout import RolloutWorker
 
-        worker = RolloutWorker(assignment, slot, attendance)
+        worker = RolloutWorker(assignment, slot, attendance.hurried, attendance.note_waiting)
     else:
         from rondel_workers.trainer import TrainerWorker, alone
 

@@ -1,7 +1,7 @@
 """The workers in the caller's own thread, with no Ray: one stack for a debugger to stop in."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
@@ -53,12 +53,14 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 @contextmanager
-def local_pool(assignment: Assignment) -> Iterator[LocalPool]:
+def local_pool(assignment: Assignment, on_waiting: Callable[[bool], None]) -> Iterator[LocalPool]:
     with ExitStack() as stack:
         stack.enter_context(torch_threads(math.ceil(assignment.config.train.cpus)))
         queued = assignment.problem.expert_workers(assignment.config)
         yield LocalPool(
-            stack.enter_context(closing(RolloutWorker(assignment))) if assignment.config.env != NONE else None,
+            stack.enter_context(closing(RolloutWorker(assignment, 0, lambda: False, on_waiting)))
+            if assignment.config.env != NONE
+            else None,
             stack.enter_context(closing(ExpertWorker.of(assignment))) if queued else None,
             stack.enter_context(closing(TrainerWorker(assignment, alone(assignment.config.train.gpus)))),
         )

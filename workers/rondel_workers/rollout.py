@@ -19,7 +19,6 @@ from rondel_core.records import NO_POLICY
 from rondel_core.samples import Layout
 from rondel_core.selection import Selector, remembered
 from rondel_workers.assignment import Assignment
-from rondel_workers.attendance import Attendance
 from rondel_workers.collection import Collection
 from rondel_workers.episodes import Episodes
 from rondel_workers.filming import Film
@@ -32,15 +31,18 @@ class _HurriedError(Exception):
 
 
 class RolloutWorker:
-    def __init__(self, assignment: Assignment, slot: int = 0, attendance: Attendance | None = None) -> None:
-        self._run_id, self._config, self._attendance = assignment.run_id, assignment.config, attendance
+    def __init__(
+        self, assignment: Assignment, slot: int, hurried: Callable[[], bool], on_waiting: Callable[[bool], None]
+    ) -> None:
+        """`on_waiting` is told whether the worker stands still for want of a remote expert."""
+        self._run_id, self._config, self._hurried = assignment.run_id, assignment.config, hurried
         self._problem = problem = assignment.problem
         self._client, self._consulting = assignment.client(slot), assignment.client()
         self._expert: Expert | None = None
         if problem.has_expert:
             self._expert = problem.load_expert()
         elif problem.expert:
-            self._expert = RemoteExpert.at(self._consulting, self._run_id, problem.spaces, self._note_waiting)
+            self._expert = RemoteExpert.at(self._consulting, self._run_id, problem.spaces, on_waiting)
         self._episodes = Episodes(assignment)
         self._film = None if self._config.mode == "scripted" else Film(assignment, self._episodes.fleet)
         spare = (
@@ -99,13 +101,6 @@ class RolloutWorker:
         for part in (self._episodes.fleet, self._arena, self._copies, self._film, self._client, self._consulting):
             if part:
                 part.close()
-
-    def _hurried(self) -> bool:
-        return self._attendance is not None and self._attendance.hurried()
-
-    def _note_waiting(self, waiting: bool) -> None:
-        if self._attendance:
-            self._attendance.unattended = waiting
 
     def _collection(self, order: CollectOrder, rng: np.random.Generator) -> Collection:
         expert, foresight = None if self._film else self._expert, None

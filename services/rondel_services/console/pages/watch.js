@@ -29,7 +29,9 @@ function stats(status) {
   return [
     hasScores(status) &&
       stat(`${when} score`, fixed(result?.score), range(result?.score_low, result?.score_high, fixed)),
-    stat(`${when} return`, number(result?.return_mean), `${yardsticks}random ${number(status.random_return)}`),
+    status.env === "none"
+      ? stat("Held-out loss", number(round?.held_out_loss), `in training ${number(round?.loss)}`)
+      : stat(`${when} return`, number(result?.return_mean), `${yardsticks}random ${number(status.random_return)}`),
     isLive(status)
       ? stat("Round", count(round?.index), [doing(status) + closes, meter(status.progress)])
       : stat("Rounds", count(status.rounds.length), best && `the best is round ${best.index}`),
@@ -145,7 +147,11 @@ export async function watchPage(context) {
   const activity = await Feed.open(`${api}/activity`, signal, 2000);
   const people = feed.value.mode !== "scripted";
   const [alerts, figures] = [h(".notices"), h(".stats")];
-  const learning = learningCard("Learning curve", "The curve starts when round 0 has been evaluated.", signal);
+  const learning = learningCard(
+    "Learning curve",
+    feed.value.env === "none" ? "This run has no environment." : "The curve starts when round 0 has been evaluated.",
+    signal,
+  );
   const [rounds, workers, labelers] = [roundsTable(people), workersTable(), labelersTable()];
   const charts = smallCharts(context, people);
 
