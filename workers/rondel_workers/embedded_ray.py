@@ -25,6 +25,8 @@ from rondel_workers.cluster_ray import DISCREET, connect, variables
 _GUARD = DISCREET | {
     # Despite its name, this is what keeps Ray on loopback on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Ray sets this itself, and would leave it behind.
+    "RAY_CLIENT_MODE": "0",
     "RAY_AUTH_MODE": "token",
     # Ray reads its token once in a process, so every run in this one must use the same.
     "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
