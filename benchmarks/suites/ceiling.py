@@ -47,7 +47,7 @@ def measure(bench: Bench) -> Iterator[Trial]:
 
 def _flood(url: str, spaces: Spaces, block: StepBlock, path: str) -> Trial:
     with closing(Database(url)) as db:
-        runs.create(db, "flood", "flood", RunConfig(env="none", expert="none"), Outline(spaces.to_json(), {}, 1))
+        runs.create(db, "flood", "flood", RunConfig(env="flood", expert="flood"), Outline(spaces.to_json(), {}, 1))
         runs.begin_attempt(db, "flood")
         rows, actions = block.ask, block.steps["executed"]
         if path == "live":

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from rondel_core.formats.arrays import Arrays
 from rondel_core.formats.naming import Plan
 from rondel_core.formats.recording import episode_pieces, flattened
 
+_EPISODES_AT_ONCE = 100
 _OURS = ("label", "labeled")
 
 
@@ -73,7 +75,10 @@ def open_minari(folder: Path) -> Iterator[Episodes]:
     dataset = MinariDataset(folder)
 
     def read() -> Iterator[tuple[str, Mapping[str, Any]]]:
-        for episode in dataset.iterate_episodes():
+        # Some at a time, since HDF5 keeps something of each for as long as the file is open.
+        count = dataset.total_episodes
+        some = (range(start, min(start + _EPISODES_AT_ONCE, count)) for start in range(0, count, _EPISODES_AT_ONCE))
+        for episode in chain.from_iterable(map(dataset.iterate_episodes, some)):
             kept = ("observations", "actions", "rewards", "terminations", "truncations")
             arrays = flattened({name: getattr(episode, name) for name in kept}, nests=Mapping | tuple)
             # An info goes with each observation, so there is one more of them than of actions.
