@@ -37,6 +37,12 @@ def snippets(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", Path(ROOT, page).read_text(), re.DOTALL | re.MULTILINE)
 
 
+def anchors(page):
+    """As GitHub makes them of the headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 def commands(code):
     lines = code.replace("\\\n", " ").splitlines()
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("rondel ")]
@@ -44,8 +50,9 @@ def commands(code):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_command_and_snippet_is_well_formed(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / file if file else page).exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
     for language, code in snippets(page):
         if language == "python":
             compile(code, page.name, "exec")
