@@ -29,7 +29,7 @@ def test_an_admin_controls_a_run_and_then_looks_back_at_it(start, visit, stack):
     for _ in range(3):
         act(page, "Digit2")
     page.keyboard.press("BracketLeft")
-    expect(page.locator(".stat", has_text="Labels")).to_contain_text("31 state waiting")
+    expect(page.locator(".stat", has_text="Labels").locator("strong, small")).to_have_text(["3", "1 state waiting"])
 
     page.keyboard.press("Shift+KeyP")
     expect(page.locator(".pill")).to_have_text("Paused")

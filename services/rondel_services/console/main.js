@@ -1,6 +1,6 @@
 // Signs in, then shows the page that the address names.
 
-import { get, patiently } from "./app/api.js";
+import { getPatiently } from "./app/api.js";
 import { Feed } from "./app/feed.js";
 import { installKeys } from "./app/keys.js";
 import { currentRoute, landing, linkTo, pagesFor } from "./app/routes.js";
@@ -48,7 +48,7 @@ async function show() {
     return;
   }
   try {
-    me ??= await patiently(() => get("/api/me", signal), signal);
+    me ??= await getPatiently("/api/me", signal);
     await showRoute(currentRoute(), signal);
   } catch (error) {
     if (signal.aborted) return;

@@ -63,3 +63,5 @@ export async function patiently(attempt, signal) {
     signal?.throwIfAborted();
   }
 }
+
+export const getPatiently = (path, signal) => patiently(() => get(path, signal), signal);

@@ -1,6 +1,6 @@
 // A value from the service, kept fresh by polling until `signal` aborts.
 
-import { ApiError, get, patiently, sleep } from "./api.js";
+import { ApiError, get, getPatiently, sleep } from "./api.js";
 
 export class Feed {
   #listeners = [];
@@ -8,7 +8,7 @@ export class Feed {
   #shown = 0;
 
   static async open(path, signal, everyMs = 1000) {
-    const feed = new Feed(path, signal, await patiently(() => get(path, signal), signal));
+    const feed = new Feed(path, signal, await getPatiently(path, signal));
     feed.#poll(everyMs);
     return feed;
   }

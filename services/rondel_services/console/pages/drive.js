@@ -1,6 +1,6 @@
 // Give demonstrations, watch the learner, and take over from it.
 
-import { get, patiently } from "../app/api.js";
+import { getPatiently } from "../app/api.js";
 import { h } from "../app/dom.js";
 import { count, number } from "../app/format.js";
 import { bindKeys } from "../app/keys.js";
@@ -10,10 +10,10 @@ import { listenForActions } from "../teaching/action-keys.js";
 import { helpLines, isDiscrete } from "../teaching/actions.js";
 import { listenToGamepad } from "../teaching/gamepad.js";
 import {
-  banner,
   controlsHint,
   elsewhere,
   followTeaching,
+  framed,
   intermission,
   keyOr,
   progressCard,
@@ -81,8 +81,8 @@ function coverFor({ frame, connection }, status) {
 }
 
 export async function drivePage({ feed, api, signal }) {
-  const controls = await patiently(() => get(`${api}/controls`, signal), signal);
-  const [stage, notice, position] = [new Stage(), banner(), h("span.muted.grow.figures")];
+  const controls = await getPatiently(`${api}/controls`, signal);
+  const [stage, position] = [new Stage(), h("span.muted.grow.figures")];
   const stored = localStorage.getItem(SPEED_KEY);
   const speed = segmented("Speed", SPEEDS, Object.hasOwn(SPEEDS, stored) ? stored : DEFAULT_SPEED, (value) => {
     localStorage.setItem(SPEED_KEY, value);
@@ -98,9 +98,7 @@ export async function drivePage({ feed, api, signal }) {
   const panel = actionPanel(controls, hands);
   const hand = button(HAND_BACK, hands.confirm, { key: "Enter", kind: "primary" });
   const pause = button("Pause", () => pilot.stop(), { key: "KeyP" });
-  const screen = h(
-    ".screen",
-    notice.element,
+  const screen = framed(
     stage.element,
     h(".toolbar", hand, pause, position, h("span.muted.roomy", "Speed"), speed.element),
   );
@@ -108,8 +106,8 @@ export async function drivePage({ feed, api, signal }) {
   function render() {
     const { state, frame, action } = pilot;
     const stepping = Number(speed.value) === 0;
-    notice.show(...advice(pilot, controls, stepping));
-    Object.assign(screen.dataset, { state, tone: notice.element.dataset.tone });
+    screen.say(...advice(pilot, controls, stepping));
+    screen.element.dataset.state = state;
     stage.cover(coverFor(pilot, feed.value));
     panel.show({ proposal: frame?.proposal, action });
     hand.disabled = frame?.proposal == null || (state === "learner" && !stepping);
@@ -136,7 +134,7 @@ export async function drivePage({ feed, api, signal }) {
   pilot.start();
   return h(
     ".workbench",
-    screen,
+    screen.element,
     h("aside", card("Action", panel.element, legend(h("span.action", "You"))), progressCard(feed)),
   );
 }

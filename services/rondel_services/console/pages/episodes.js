@@ -1,6 +1,6 @@
 // Pick a round and an episode to replay.
 
-import { get, patiently } from "../app/api.js";
+import { get, getPatiently } from "../app/api.js";
 import { attempt } from "../app/dialogs.js";
 import { fill, h } from "../app/dom.js";
 import { clamp, count, number, percent, plural } from "../app/format.js";
@@ -48,7 +48,7 @@ export async function episodesPage(context) {
         empty("No episodes in this round yet", "They appear here as their steps are stored."),
       );
     return attempt(async () => {
-      controls ??= await patiently(() => get(`${api}/controls`, mine), mine);
+      controls ??= await getPatiently(`${api}/controls`, mine);
       const parts = await player(context, controls, summary, mine);
       if (!mine.aborted) view.replaceChildren(...parts);
     });

@@ -1,6 +1,6 @@
 // Answer queued states, one after another.
 
-import { get, patiently } from "../app/api.js";
+import { getPatiently } from "../app/api.js";
 import { announce, h } from "../app/dom.js";
 import { clamp, count } from "../app/format.js";
 import { bindKeys } from "../app/keys.js";
@@ -11,7 +11,7 @@ import { describe, fit, helpLines, isDiscrete, neutral, sameAction, withGrips } 
 import { Desk } from "../teaching/desk.js";
 import { Filmstrip } from "../teaching/filmstrip.js";
 import { listenToGamepad } from "../teaching/gamepad.js";
-import { banner, elsewhere, followTeaching, intermission, keyOr, progressCard } from "../teaching/layout.js";
+import { elsewhere, followTeaching, framed, intermission, keyOr, progressCard } from "../teaching/layout.js";
 import { unsentCount } from "../teaching/outbox.js";
 import { actionPanel, legend } from "../teaching/panel.js";
 import { Stage } from "../teaching/stage.js";
@@ -30,9 +30,9 @@ function nudged(axis, value, direction) {
 }
 
 export async function labelPage({ feed, api, signal }) {
-  const controls = await patiently(() => get(`${api}/controls`, signal), signal);
+  const controls = await getPatiently(`${api}/controls`, signal);
   const discrete = isDiscrete(controls);
-  const [stage, notice, tally] = [new Stage(), banner(), h("span.muted.grow.figures")];
+  const [stage, tally] = [new Stage(), h("span.muted.grow.figures")];
   const desk = new Desk(api, render, signal);
   let [query, draft] = [undefined, null];
   const film = new Filmstrip((moment) => {
@@ -72,42 +72,19 @@ export async function labelPage({ feed, api, signal }) {
   const revert = button("Reset", reset, { key: "Backspace" });
   const skip = button("Skip", () => desk.skip(), { key: "KeyX" });
   const undo = button("Undo", () => desk.undo(), { key: "KeyZ" });
-  const screen = h(
-    ".screen",
-    notice.element,
-    stage.element,
-    film.element,
-    h(".toolbar", submit, !discrete && revert, skip, undo, tally),
-  );
+  const screen = framed(stage.element, film.element, h(".toolbar", submit, !discrete && revert, skip, undo, tally));
 
-  function advise(changed) {
+  /** The banner's tone, title and hint. */
+  function advice(changed) {
     const enter = keyOr("Enter", changed ? "Save label" : "Accept");
-    if (!query) return notice.show("idle", "Waiting", "Nothing is being recorded.");
+    const backspace = keyOr("Backspace", "Reset");
+    if (!query) return ["idle", "Waiting", "Nothing is being recorded."];
     if (film.back > 0)
-      return notice.show(
-        "idle",
-        "Looking back",
-        "This is an earlier moment. ",
-        enter,
-        " returns to the state to label.",
-      );
-    if (changed)
-      return notice.show(
-        "person",
-        "Your action",
-        enter,
-        " saves it. ",
-        keyOr("Backspace", "Reset"),
-        " goes back to the learner's.",
-      );
+      return ["idle", "Looking back", "This is an earlier moment. ", enter, " returns to the state to label."];
+    if (changed) return ["person", "Your action", enter, " saves it. ", backspace, " goes back to the learner's."];
+    const proposed = `The learner says: ${describe(controls, query.proposal)}. Press `;
     const other = discrete ? "or pick another." : "or correct it.";
-    return notice.show(
-      "learner",
-      "What should it do here?",
-      `The learner says: ${describe(controls, query.proposal)}. Press `,
-      enter,
-      ` if so, ${other}`,
-    );
+    return ["learner", "What should it do here?", proposed, enter, ` if so, ${other}`];
   }
 
   function cover() {
@@ -126,9 +103,8 @@ export async function labelPage({ feed, api, signal }) {
     }
     const changed = draft != null && !sameAction(draft, query.proposal);
     const place = query ? `Episode ${query.episode} · step ${count(query.moments.at(-1).step)} · ` : "";
-    advise(changed);
+    screen.say(...advice(changed));
     stage.cover(cover());
-    screen.dataset.tone = notice.element.dataset.tone;
     panel.show({ proposal: query?.proposal, action: discrete ? null : (draft ?? query?.proposal) });
     submit.firstChild.textContent = changed ? "Save label" : "Accept";
     submit.disabled = skip.disabled = !query;
@@ -163,5 +139,5 @@ export async function labelPage({ feed, api, signal }) {
   feed.watch(render);
   desk.stir();
   const action = card("Action", panel.element, legend(!discrete && h("span.action", "You")));
-  return h(".workbench", screen, h("aside", action, progressCard(feed)));
+  return h(".workbench", screen.element, h("aside", action, progressCard(feed)));
 }

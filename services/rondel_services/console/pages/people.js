@@ -129,7 +129,7 @@ export async function peoplePage(context) {
     },
   );
   activity.watch((now) => labelers.show(now.labelers));
-  retractions.watch((all) => retracted.show(all.toSorted((a, b) => b.id - a.id)));
+  retractions.watch(retracted.show);
   const hint = h("span.muted", "Unused labels are retracted ones and second opinions");
   return h(".page", card("Labelers", labelers.element, hint), access, card("Retractions", retracted.element));
 }

@@ -9,7 +9,7 @@ import { retract } from "../app/retracting.js";
 import { can } from "../app/status.js";
 import { button, card } from "../app/widgets.js";
 import { describe } from "../teaching/actions.js";
-import { banner, fact } from "../teaching/layout.js";
+import { fact, framed } from "../teaching/layout.js";
 import { actionPanel, legend } from "../teaching/panel.js";
 import { Reel } from "../teaching/reel.js";
 import { Stage } from "../teaching/stage.js";
@@ -32,7 +32,7 @@ export async function player({ me, feed, api }, controls, summary, signal) {
   let shown = summary.first_step;
   const steps = episode.driver.length;
   const admin = can(me, "admin");
-  const [stage, notice, panel] = [new Stage(), banner(), actionPanel(controls)];
+  const [stage, panel] = [new Stage(), actionPanel(controls)];
   const [facts, stripes, position] = [h(".facts"), h(".stripes"), h("span.muted.figures")];
   const reel = new Reel(path, steps, controls.fps, show, signal);
   const oninput = () => reel.seek(scrubber.valueAsNumber);
@@ -54,12 +54,7 @@ export async function player({ me, feed, api }, controls, summary, signal) {
     );
   const retractLabel = retractor("Retract label", "KeyX", () => ({ step: shown }));
   const retractEpisode = retractor("Retract episode", "Backspace", () => ({}));
-  const screen = h(
-    ".screen",
-    notice.element,
-    stage.element,
-    h(".toolbar", play, h(".timeline", stripes, scrubber), position),
-  );
+  const screen = framed(stage.element, h(".toolbar", play, h(".timeline", stripes, scrubber), position));
 
   function drawStripes() {
     fill(
@@ -75,8 +70,7 @@ export async function player({ me, feed, api }, controls, summary, signal) {
 
   function drawStep() {
     const [driver, label, labeler] = [episode.driver[shown], episode.label[shown], episode.labeler[shown]];
-    notice.show(driver, DRIVERS[driver], describe(controls, episode.executed[shown]));
-    screen.dataset.tone = driver;
+    screen.say(driver, DRIVERS[driver], describe(controls, episode.executed[shown]));
     panel.show({ proposal: episode.proposal[shown], action: label });
     const total = episode.reward.slice(0, shown + 1).reduce((sum, reward) => sum + reward, 0);
     fill(
@@ -125,7 +119,7 @@ export async function player({ me, feed, api }, controls, summary, signal) {
   const action = card("Action", panel.element, legend(h("span.action", scripted ? "Expert" : "Person")));
   action.classList.toggle("by-expert", scripted);
   return [
-    screen,
+    screen.element,
     h("aside", action, card("This step", [facts, admin && h(".row.wrap.inset", retractLabel, retractEpisode)])),
   ];
 }

@@ -1,4 +1,4 @@
-// What Drive and Label share: the banner, the round's progress, and what to say when there is nothing to do.
+// What Drive and Label share: the frame, the round's progress, and what to say when there is nothing to do.
 
 import { fill, h } from "../app/dom.js";
 import { count, duration, fixed, number } from "../app/format.js";
@@ -10,18 +10,19 @@ import { isDiscrete, keyMeanings, padAxes } from "./actions.js";
 
 const MAX_HINTED_KEYS = 6;
 
-/** Says who has control, and what to do next. */
-export function banner() {
-  const element = h(".banner", { role: "status" });
+/** A frame around `parts`, under a banner that says who has control and what to do next. Both take its tone. */
+export function framed(...parts) {
+  const banner = h(".banner", { role: "status" });
+  const element = h(".screen", banner, parts);
   let before;
   return {
     element,
-    show(tone, title, ...hint) {
+    say(tone, title, ...hint) {
       const now = [tone, title, ...hint.flat().map((part) => part.textContent ?? part)].join();
       if (now === before) return;
       before = now;
-      element.dataset.tone = tone;
-      element.replaceChildren(h("strong", title), h("span", hint));
+      element.dataset.tone = banner.dataset.tone = tone;
+      banner.replaceChildren(h("strong", title), h("span", hint));
     },
   };
 }

@@ -76,7 +76,7 @@ function slider(axis, index, hands) {
   grippable(track, (x) => ({ [index]: valueAt(axis, x) }), hands);
   let value = axis.neutral;
   const stepper = (face, by) => {
-    const element = gripButton("button.step", face, () => ({ [index]: fit(axis, value + by) }), hands);
+    const element = gripButton("button", face, () => ({ [index]: fit(axis, value + by) }), hands);
     element.setAttribute("aria-label", `${by < 0 ? "Lower" : "Raise"} ${axis.name}`);
     return element;
   };

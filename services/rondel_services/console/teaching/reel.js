@@ -1,6 +1,6 @@
 // The playhead of a replay. Moments are rendered on demand, so it asks for one at a time, and for the latest wanted.
 
-import { get, patiently, sleep } from "../app/api.js";
+import { getPatiently, sleep } from "../app/api.js";
 import { clamp } from "../app/format.js";
 import { decode } from "./stage.js";
 
@@ -35,10 +35,7 @@ export class Reel {
     while (this.#shown !== this.step) {
       const { step, signal } = this;
       const due = performance.now() + 1000 / this.fps;
-      const moment = await patiently(() => get(`${this.path}/steps/${step}`, signal), signal).then(
-        decode,
-        (error) => error,
-      );
+      const moment = await getPatiently(`${this.path}/steps/${step}`, signal).then(decode, (error) => error);
       if (signal.aborted) return;
       if (moment instanceof Error || step === this.steps - 1) this.playing = false;
       this.#shown = step;
