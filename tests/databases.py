@@ -7,6 +7,8 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import create_engine, make_url, text
 
+from tests.needs import require
+
 
 @contextmanager
 def new_postgres_database():
@@ -23,8 +25,7 @@ def new_postgres_database():
 
 @pytest.fixture
 def postgres_url():
-    if not os.environ.get("RONDEL_TEST_POSTGRES"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("RONDEL_TEST_POSTGRES names no PostgreSQL server")
+    require(os.environ.get("RONDEL_TEST_POSTGRES"), "RONDEL_TEST_POSTGRES names no PostgreSQL server")
     with new_postgres_database() as url:
         yield url
 

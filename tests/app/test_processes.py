@@ -27,6 +27,7 @@ from tests.app.harness import (
     tiny_flags,
     wait_for,
 )
+from tests.needs import require
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -147,8 +148,7 @@ def test_serve_offers_a_stored_run_until_it_is_stopped(finished):
 
 
 def test_a_default_run_stays_on_loopback():
-    if not shutil.which("strace"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("strace is not installed")
+    require(shutil.which("strace"), "strace is not installed")
     tracer = ["strace", "-f", "--seccomp-bpf", "-qq", "-s0", "-otrace", "-etrace=connect,bind,sendto,sendmsg,sendmmsg"]
     with started("run", "cartpole", under=tracer) as process:
         assert process.wait(2 * HANG_SECONDS) == 0, output()

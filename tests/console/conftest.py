@@ -1,4 +1,3 @@
-import os
 from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
@@ -8,6 +7,7 @@ from playwright.sync_api import expect
 from tests.console import environments
 from tests.console.harness import CHROMIUM, PATIENCE, chromium, running
 from tests.console.proxy import Proxy
+from tests.needs import require
 
 TINY = {
     "expert": "human",
@@ -22,8 +22,7 @@ TINY = {
 # No wider: Playwright keeps an event loop running in this thread, and other tests start their own.
 @pytest.fixture(scope="module")
 def browser():
-    if CHROMIUM is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
+    require(CHROMIUM, "Chromium is not on PATH.")
     expect.set_options(timeout=1000 * PATIENCE)
     with chromium() as launched:
         yield launched
