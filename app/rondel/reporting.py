@@ -23,17 +23,22 @@ def reporting(
             from tensorboardX import SummaryWriter
 
             listeners.append(partial(_log, stack.enter_context(closing(SummaryWriter(str(logs))))))
-        told = {done.index for done in status().rounds if done.episodes}
+        told = {done.index for done in status().rounds if _is_measured(done)}
 
         def report() -> None:
             for done in status().rounds if listeners else ():
-                if (done.episodes or done.held_out_loss is not None) and done.index not in told:
+                if _is_measured(done) and done.index not in told:
                     told.add(done.index)
                     with blaming("on_round"):
                         for listener in listeners:
                             listener(done)
 
         yield report
+
+
+def _is_measured(done: RoundStatus) -> bool:
+    """With no environment there are no episodes, and the held-out loss stands in."""
+    return bool(done.episodes) or done.held_out_loss is not None
 
 
 def _log(writer: Any, done: RoundStatus) -> None:

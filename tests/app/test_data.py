@@ -81,6 +81,14 @@ def test_with_no_environment_it_trains_and_reports_a_held_out_loss(cli):
     assert "only round 0" in cli("run", "--demos", "some.npz", "--rounds", 2).err
 
 
+def test_with_no_environment_a_resume_reports_only_the_new_round(cli):
+    seen = []
+    rondel.run(demos=SOME, out="run", quiet=True, on_round=seen.append, train={"steps": 5})
+    assert cli("retract", "run", "--episode", 0).code == 0
+    rondel.resume("run", quiet=True, on_round=seen.append)
+    assert [done.index for done in seen] == [0, 1]
+
+
 def test_one_bad_recording_stores_nothing(cli):
     np.savez("good.npz", **SOME)
     np.savez("bad.npz", **SOME | {"actions": np.full(84, 99.0)})
