@@ -24,11 +24,13 @@ PALE = ((250, 226, 190), (196, 232, 208))
 _SIDE = 480
 
 
-class TaskEnv(gymnasium.Env[Any, Any]):
+class TaskEnv(gymnasium.Env[Any, Any], ABC):
     """An environment whose state can be saved and loaded within an episode."""
 
     changing: ClassVar[tuple[str, ...]]
     """The attributes that a step changes."""
+    steps = -1
+    """Taken in this episode. Negative before the first reset."""
 
     def __init__(self, render_mode: str | None = None) -> None:
         if render_mode not in (None, "rgb_array"):
@@ -42,14 +44,26 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         for name, value in state.items():
             setattr(self, name, copy.copy(value))
 
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        self._require_reset()
+        return self._picture()
 
-class SmallTask(TaskEnv, ABC):
+    @abstractmethod
+    def _picture(self) -> NDArray[np.uint8]: ...
+
+    def _require_reset(self) -> None:
+        if self.steps < 0:
+            raise ResetNeeded("call reset() before step() or render()")
+
+
+class SmallTask(TaskEnv):
     """An episode of at most `length` steps, pictured in the square from -1 to 1, with y pointing down."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
     length: int
-    steps = -1
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -63,10 +77,7 @@ class SmallTask(TaskEnv, ABC):
         reward, terminated = self._advance(action)
         return self._observe(), reward, terminated, not terminated and self.steps >= self.length, {}
 
-    def render(self) -> Any:
-        if self.render_mode is None:
-            return None
-        self._require_reset()
+    def _picture(self) -> NDArray[np.uint8]:
         # Most environments never render, so they are spared Pillow's import.
         from rondel_core.tasks.drawing import Pen
 
@@ -86,10 +97,6 @@ class SmallTask(TaskEnv, ABC):
 
     @abstractmethod
     def _draw(self, pen: "Pen") -> None: ...
-
-    def _require_reset(self) -> None:
-        if self.steps < 0:
-            raise ResetNeeded("call reset() before step() or render()")
 
     def _near(self, centre: complex, spread: float) -> complex:
         return centre + complex(*self.np_random.uniform(-spread, spread, 2).tolist())

@@ -5,7 +5,6 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
@@ -37,7 +36,7 @@ class Racetrack(TaskEnv):
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": STEPS_PER_SECOND}  # noqa: RUF012
-    changing = ("car", "_sample", "_distance", "_steps", "_off_track", "_trail")
+    changing = ("car", "_sample", "_distance", "steps", "_off_track", "_trail")
 
     track: Track
     car: Car
@@ -60,7 +59,7 @@ class Racetrack(TaskEnv):
         self._renderer = None
         self._sample = 0
         self._distance = 0.0
-        self._steps = 0
+        self.steps = 0
         self._off_track = False
         self._trail.clear()
         self._trail.append(self.car.position)
@@ -74,26 +73,23 @@ class Racetrack(TaskEnv):
             raise ValueError(f"steering and pedal must be numbers, not {[steering, pedal]}")
         self.car.advance(min(max(steering, -1.0), 1.0), min(max(pedal, -1.0), 1.0))
         self._trail.append(self.car.position)
-        self._steps += 1
+        self.steps += 1
 
         self._sample, local = self.track.locate(self.car.position, self._sample)
         distance = self._sample * self.track.spacing + local.real
         reward, self._distance = distance - self._distance, distance
         self._off_track = abs(local.imag) > HALF_WIDTH
-        return self._observe(), reward, self._off_track, self._steps >= EPISODE_STEPS, {}
+        return self._observe(), reward, self._off_track, self.steps >= EPISODE_STEPS, {}
 
-    def render(self) -> Any:
-        """A `[480, 640, 3]` uint8 view that follows the car, or None without a render mode."""
-        if self.render_mode is None:
-            return None
-        self._require_reset()
+    def _picture(self) -> NDArray[np.uint8]:
+        """A `[480, 640, 3]` view that follows the car."""
         if self._renderer is None:
             # Most environments never render, so they are spared Pillow's import and the scenery.
             from rondel_core.tasks.racetrack.rendering import Renderer
 
             self._renderer = Renderer(self.track)
         rays = self._observe()[RAYS]
-        return self._renderer.draw(self.car, rays, self._trail, self._distance, self._steps / EPISODE_STEPS)
+        return self._renderer.draw(self.car, rays, self._trail, self._distance, self.steps / EPISODE_STEPS)
 
     def _observe(self) -> Vector:
         observation = self._sensors.observe(self.car, self._sample)
@@ -101,7 +97,3 @@ class Racetrack(TaskEnv):
             # From outside, the rays would report the grass as open road.
             observation[RAYS] = 0.0
         return observation
-
-    def _require_reset(self) -> None:
-        if not self._trail:
-            raise ResetNeeded("call reset() before step() or render()")
