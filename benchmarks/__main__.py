@@ -9,6 +9,7 @@ from pathlib import Path
 
 import mujoco
 
+from benchmarks import breadth
 from benchmarks.bench import Bench
 from benchmarks.commands import HERE, BenchmarkError
 from benchmarks.machine import describe_machine
@@ -16,7 +17,6 @@ from benchmarks.suites import (
     ceiling,
     cloning,
     console,
-    data,
     endurance,
     faults,
     peers,
@@ -45,7 +45,7 @@ SUITES = {
     "ceiling": ceiling,
     "endurance": endurance,
     "faults": faults,
-    "data": data,
+    "breadth": breadth,
 }
 PEERS = ("imitation", "rsl_rl")
 
@@ -64,6 +64,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--tasks", nargs="+", choices=NAMES, default=NAMES, metavar="TASK", help="default: %(choices)s")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: both; none runs Rondel alone")
     add("--cap", type=float, default=60, metavar="SECONDS", help="of a peer's collect + train; default: 60")
+    add(
+        "--only",
+        nargs="+",
+        choices=breadth.AREAS,
+        default=breadth.AREAS,
+        metavar="AREA",
+        help="of breadth: %(choices)s",
+    )
     return parser.parse_args()
 
 
@@ -83,7 +91,8 @@ def run_suites(arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         bench = Bench(tasks, arguments.seeds, arguments.peers, arguments.cap, Path(scratch))
         for name in trials:
-            for trial in SUITES[name].measure(bench):
+            more = (arguments.only, arguments.experts) if name == "breadth" else ()
+            for trial in SUITES[name].measure(bench, *more):
                 trials[name].append(trial)
                 path.write_text(json.dumps(results, indent=1))
                 print(name, _summary(trial), file=sys.stderr)

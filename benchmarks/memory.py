@@ -3,11 +3,11 @@
 import contextlib
 import subprocess
 import time
-from collections.abc import Callable
 
 import psutil
 
 INTERVAL_SECONDS = 0.2
+_FIRST_INTERVAL_SECONDS = 0.02
 
 
 class PeakMemory:
@@ -16,14 +16,16 @@ class PeakMemory:
     def __init__(self) -> None:
         self.bytes = 0
 
-    def watch(self, command: subprocess.Popen[bytes], until: Callable[[], bool] = lambda: False) -> None:
+    def watch(self, command: subprocess.Popen[bytes]) -> None:
         root = psutil.Process(command.pid)
         family = {root}  # Only ever grows, so a process still counts once its parent has gone.
-        while command.poll() is None and not until():
+        began = time.monotonic()
+        while command.poll() is None:
             with contextlib.suppress(psutil.NoSuchProcess):
                 family.update(root.children(recursive=True))
             self.bytes = max(self.bytes, sum(map(_pss, family)))
-            time.sleep(INTERVAL_SECONDS)
+            # More often at first, so that a short command is seen too.
+            time.sleep(min(_FIRST_INTERVAL_SECONDS + (time.monotonic() - began) / 20, INTERVAL_SECONDS))
 
 
 def _pss(process: psutil.Process) -> int:

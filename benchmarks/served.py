@@ -13,11 +13,11 @@ from rondel_proto.client import Endpoint
 
 
 @contextmanager
-def served(*arguments: str) -> Iterator[tuple[Endpoint, psutil.Process]]:
+def served(*arguments: str) -> Iterator[tuple[Link, Endpoint, psutil.Process]]:
     with subprocess.Popen([*RONDEL, "serve", *arguments], stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
             link, grpc = (re.split("[ ,]", process.stdout.readline())[1] for _ in range(2))
-            yield Endpoint(grpc, Link.parse(link).token), psutil.Process(process.pid)
+            yield Link.parse(link), Endpoint(grpc, Link.parse(link).token), psutil.Process(process.pid)
         finally:
             process.terminate()

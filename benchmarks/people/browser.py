@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 from benchmarks.commands import BenchmarkError
 from benchmarks.people.served import PATIENCE_SECONDS, Served
@@ -58,11 +58,17 @@ def time_driving(run: Served, presses: int, rng: np.random.Generator) -> Trial:
 
 
 @contextmanager
-def _console(run: Served, tab: str) -> Iterator[Page]:
+def chromium() -> Iterator[Browser]:
     program = shutil.which("chromium")
     if program is None:
-        raise BenchmarkError("The console suite needs chromium on the PATH.")
+        raise BenchmarkError("Timing the console needs chromium on the PATH.")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=_OFFLINE) as browser:
+        yield browser
+
+
+@contextmanager
+def _console(run: Served, tab: str) -> Iterator[Page]:
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.set_default_timeout(1000 * PATIENCE_SECONDS)
         page.add_init_script(path=Path(__file__).with_name("stopwatch.js"))

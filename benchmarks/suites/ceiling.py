@@ -60,7 +60,7 @@ def _flood(url: str, spaces: Spaces, block: StepBlock, path: str) -> Trial:
                     if path == "queued" and (claim := client.claim("flood", "expert", len(rows), 1)):
                         client.submit_labels("flood", claim.lease, actions)
 
-        with served("--db", url) as (endpoint, process), ThreadPoolExecutor(CLIENTS) as threads:
+        with served("--db", url) as (_, endpoint, process), ThreadPoolExecutor(CLIENTS) as threads:
             send(endpoint, CLIENTS, time.perf_counter() + 0.5)
             before, began, used = reports.status(db, "flood").labels, time.perf_counter(), _cpu_seconds(process)
             list(threads.map(send, [endpoint] * CLIENTS, range(CLIENTS), [began + SECONDS] * CLIENTS))
