@@ -6,7 +6,7 @@ import ssl
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,12 +17,12 @@ from rondel.arguments import Source
 from rondel.remote import remote_run
 from rondel.view import View
 from rondel_core.config import REMOTE, RunConfig
-from rondel_core.errors import FinishedError, InputError, NotFoundError, RondelError, UnavailableError, describe
+from rondel_core.errors import FinishedError, InputError, NotFoundError, UnavailableError, cause_of
 from rondel_core.experts.loading import load_expert
 from rondel_core.fleet import private_randomness
 from rondel_core.orders import Job
 from rondel_core.patience import patiently
-from rondel_core.people import RESERVED, check_name
+from rondel_core.people import check_chosen_name
 from rondel_core.problem import Problem
 from rondel_core.spaces import Spaces
 from rondel_core.status import State
@@ -51,7 +51,8 @@ def label(
 ) -> int:
     """Answer a run's queries until it has finished. Returns how many were answered."""
     view, name = View(quiet), _name(name)
-    with _connected(url, run, patience) as (client, run_id, _):
+    with _connected(url, run, patience) as linked:
+        client, run_id = linked.client, linked.run_id
         outline, horizon, limit = client.describe_run(run_id)
         loaded = load_expert(_given(expert), Spaces.from_json(outline.spaces), outline.time_limit, gpu)
         if loaded.live:
@@ -98,12 +99,13 @@ def work(
     view, name = View(quiet), _name(name)
     if envs < 1:
         raise InputError(f"envs must be 1 or more, but is {envs}.")
-    with _connected(url, run, patience) as (client, run_id, first), private_randomness(), torch_threads(1):
+    with _connected(url, run, patience) as linked, private_randomness(), torch_threads(1):
+        run_id = linked.run_id
         problem: Problem | None = None
 
         def join() -> tuple[Assignment, str]:
             nonlocal problem
-            endpoint = _own_service(client, run_id, first)
+            endpoint = linked.own_service()
             with closing(Client(endpoint)) as own:
                 config, _, ticket = own.join(run_id)
                 problem = problem or _problem(config, env, expert, trust_code)
@@ -130,38 +132,47 @@ def work(
                 except (UnavailableError, NotFoundError) as error:
                     view.note(f"{error}\nLooking for the run for {patience:g} seconds.", "yellow")
                 except BaseException as error:
-                    stopped = isinstance(error, KeyboardInterrupt)
-                    told = str(error) if isinstance(error, RondelError) else describe(error)
-                    attendance.leave("it was stopped." if stopped else told)
+                    attendance.leave("it was stopped." if isinstance(error, KeyboardInterrupt) else cause_of(error))
                     raise
         view.note("The run has finished.")
 
 
+@dataclass(frozen=True)
+class _Linked:
+    """A run, as a link reaches it."""
+
+    client: Client
+    """It knows every replica."""
+    run_id: str
+    endpoint: Endpoint
+    """The link's own replica, as it is reached from here."""
+    listed_as: str
+    """The address that this replica has for itself. Behind a tunnel or a published port it may mean nothing here."""
+
+    def own_service(self) -> Endpoint:
+        for replica in (replica for replica in self.client.find_replicas(self.run_id) if replica.coordinates):
+            found = self.endpoint if replica.grpc == self.listed_as else Endpoint.of(replica, self.endpoint.token)
+            if found.is_as_safe_as(self.endpoint):
+                return found
+        if self.client.get_run(self.run_id).state == State.FINISHED:
+            raise FinishedError
+        raise UnavailableError("The run has no coordinator that can be reached from here. `rondel resume` starts one.")
+
+
 @contextmanager
-def _connected(url: str, run: str | None, patience: float) -> Iterator[tuple[Client, str, dict[str, Endpoint]]]:
-    """A client that knows every replica, the run's id, and how the link's own replica is reached."""
+def _connected(url: str, run: str | None, patience: float) -> Iterator[_Linked]:
     with remote_run(url, run) as remote:
         first, *others = remote.replicas()
-    # Behind a tunnel or a published port, the name that it has for itself may mean nothing here.
-    host = urlsplit(url.strip()).netloc.rpartition(":")[0] or urlsplit(url.strip()).netloc
+    link = urlsplit(url.strip())
+    host = link.netloc.removesuffix(f":{link.port}")
     endpoint = replace(Endpoint.of(first, remote.token), address=f"{host}:{first.grpc.rpartition(':')[2]}")
-    if remote.client.base_url.scheme == "https" and not first.certificate:
+    if link.scheme == "https" and not first.certificate:
         # A proxy has the TLS, and must have it for gRPC too.
         authorities = ssl.get_default_verify_paths().cafile or certifi.where()
         endpoint = replace(endpoint, certificate=Path(authorities).read_text())
     with closing(Client(endpoint, patience=patience)) as client:
         client.know_replicas([first, *others])
-        yield client, remote.id, {first.grpc: endpoint}
-
-
-def _own_service(client: Client, run_id: str, known: dict[str, Endpoint]) -> Endpoint:
-    (linked,) = known.values()
-    for replica in (replica for replica in client.find_replicas(run_id) if replica.coordinates):
-        if (endpoint := known.get(replica.grpc) or Endpoint.of(replica, linked.token)).is_as_safe_as(linked):
-            return endpoint
-    if client.get_run(run_id).state == State.FINISHED:
-        raise FinishedError
-    raise UnavailableError("The run has no coordinator that can be reached from here. `rondel resume` starts one.")
+        yield _Linked(client, remote.id, endpoint, first.grpc)
 
 
 def _problem(config: RunConfig, env: Source | None, expert: Source | None, trust_code: bool) -> Problem:
@@ -196,7 +207,5 @@ def _given(source: Source | None) -> Any:
 
 
 def _name(given: str | None) -> str:
-    check_name(name := given or socket.gethostname())
-    if name.lower() in RESERVED:
-        raise InputError(f"The name '{name}' is Rondel's own. Choose another with --name.")
+    check_chosen_name(name := given or socket.gethostname())
     return name

@@ -1,8 +1,9 @@
 """Rondel's errors. Each message names the bad value and the fix, and is shown without a traceback."""
 
+import difflib
 import importlib.util
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -66,6 +67,12 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
         raise missing_extra(extra, purpose)
 
 
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """A sentence to append that names the nearest of `known`, unless it is less alike than `cutoff`."""
+    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=cutoff)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
 def describe(error: BaseException) -> str:
     """One line for an exception from foreign code: its type, its text and where it was raised."""
     frames = list(traceback.extract_tb(error.__traceback__))
@@ -73,6 +80,11 @@ def describe(error: BaseException) -> str:
     frames = [frame for frame in frames[1:] if "site-packages" not in frame.filename] or frames
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"
+
+
+def cause_of(error: BaseException) -> str:
+    """One of Rondel's errors as it is worded, or any other as `describe` gives it."""
+    return str(error) if isinstance(error, RondelError) else describe(error)
 
 
 @contextmanager

@@ -20,6 +20,5 @@ def patiently(work: Callable[[], T], seconds: float) -> T:
         if not seconds:
             raise
     pauses = wait_random_exponential(0.05, max=1)
-    return Retrying(retry=retry_if_exception_type(_PASSING), stop=stop_after_delay(seconds), wait=pauses, reraise=True)(
-        work
-    )
+    again = Retrying(retry=retry_if_exception_type(_PASSING), stop=stop_after_delay(seconds), wait=pauses, reraise=True)
+    return again(work)

@@ -17,12 +17,19 @@ SCRIPTED_LABELER = "expert"
 """The name on labels from the run's own scripted expert."""
 DEMONSTRATOR = "demos"
 """The name on imported labels."""
-RESERVED = (OWNER, SCRIPTED_LABELER, DEMONSTRATOR)
+_RESERVED = (OWNER, SCRIPTED_LABELER, DEMONSTRATOR)
 
 
 def check_name(name: str) -> None:
     if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME):
         raise InputError(f"A labeler's name must be 1 to {MAX_NAME} printable characters.")
+
+
+def check_chosen_name(name: str) -> None:
+    """For a name that someone picks, which must not pass for one of Rondel's."""
+    check_name(name)
+    if name.lower() in _RESERVED:
+        raise InputError(f"The name '{name}' is Rondel's own. Choose another.")
 
 
 class Role(StrEnum):

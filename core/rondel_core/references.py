@@ -1,20 +1,19 @@
 """Find the user's own code from a reference: `file.py:name` or `module:name`."""
 
-import difflib
 import hashlib
 import importlib
 import importlib.util
 import pkgutil
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rondel_core.errors import InputError, blaming
+from rondel_core.errors import InputError, blaming, suggestion
 
 _files: dict[Path, ModuleType] = {}
 _folders: set[Path] = set()
@@ -36,7 +35,7 @@ def resolve(reference: str, role: str) -> Any:
             if not hasattr(found, part):
                 names = [known for known in dir(found) if not known.startswith("__")]
                 raise InputError(
-                    f"The {role} '{reference}' was not found: {source} has no '{part}'.{_hint(part, names)}"
+                    f"The {role} '{reference}' was not found: {source} has no '{part}'.{suggestion(part, names)}"
                 )
             found = getattr(found, part)
     return found
@@ -80,7 +79,7 @@ def existing_file(name: str, role: str) -> Path:
         raise InputError(f"The {role} '{name}' is a folder. Name a file.")
     if not path.is_file():
         neighbours = [other.name for other in path.parent.glob("*")]
-        raise InputError(f"The {role} file {path} does not exist.{_hint(path.name, neighbours)}")
+        raise InputError(f"The {role} file {path} does not exist.{suggestion(path.name, neighbours)}")
     return path
 
 
@@ -94,11 +93,6 @@ def _full(name: str) -> Path:
         return copy_of(Path(name).expanduser().absolute())
     except RuntimeError as error:
         raise InputError(f"The path '{name}' starts with a home folder that does not exist.") from error
-
-
-def _hint(name: str, known: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(name, list(known), n=1)
-    return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
 
 def _file_of(module: ModuleType | None) -> Path | None:
@@ -140,8 +134,9 @@ def _load_module(source: str, role: str) -> ModuleType:
             package, dot, _ = error.name.rpartition(".")
             folders = getattr(sys.modules[package], "__path__", []) if package else None
             known = [module.name for module in pkgutil.iter_modules(folders, package + dot)]
+            hint = suggestion(error.name, known)
             raise InputError(
-                f"The {role}'s module '{source}' is neither installed nor in {Path.cwd()}.{_hint(error.name, known)}"
+                f"The {role}'s module '{source}' is neither installed nor in {Path.cwd()}.{hint}"
             ) from error
 
 

@@ -1,6 +1,5 @@
 """Turning what users write (TOML files, `key=value` pairs, arguments) into a checked `RunConfig`."""
 
-import difflib
 import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from rondel_core import references
 from rondel_core.config import HUMAN, NONE, PolicyConfig, RunConfig, ServiceConfig
-from rondel_core.errors import InputError
+from rondel_core.errors import InputError, suggestion
 from rondel_core.tasks import TASKS
 
 Settings: TypeAlias = dict[str, Any]
@@ -28,8 +27,7 @@ IN_MEMORY = "<python> "
 MAX_FILE_BYTES = 1 << 20
 MAX_DEPTH = 16
 
-_PEOPLES_RULE = "novelty"
-_MEMBERS = 4
+_ENSEMBLE_MEMBERS = 4
 
 _ACTING = ("execute", "blend", "sampler", "samples", "iterations")
 
@@ -50,6 +48,7 @@ _RESUMABLE = (
     "rollout.",
     "labeling.",
     "selection.",
+    "exploration.",
     "people.",
     "budget.",
     "service.",
@@ -84,12 +83,12 @@ def read_file(path: Path) -> Settings:
         return settings | _places(settings)
 
 
-def read_source(source: str | Path | None) -> Settings:
+def read_source(source: str | os.PathLike[str] | None) -> Settings:
     """The settings behind the first argument of `rondel run`: a task's name or a TOML file."""
     if source is None:
         return {}
     path = Path(os.path.expanduser(source))  # noqa: PTH111
-    return read_file(path) if path.suffix.lower() == ".toml" else {"task": str(source)}
+    return read_file(path) if path.suffix.lower() == ".toml" else {"task": os.fspath(source)}
 
 
 def read_pairs(pairs: Iterable[str]) -> Settings:
@@ -112,7 +111,7 @@ def build(settings: Settings) -> RunConfig:
         task = TASKS.get(str(name).lower())
         if task is None:
             raise InputError(
-                f"There is no task '{name}'.{suggestion(str(name), TASKS)} The tasks are "
+                f"There is no task '{name}'.{suggestion(str(name).lower(), TASKS)} The tasks are "
                 f"{', '.join(TASKS)}. For your own, give a .toml file, or --env and --expert."
             )
         controls = [{"name": label, "keys": keys} for label, keys in task.controls.items()]
@@ -139,16 +138,6 @@ def service(values: Mapping[str, Any]) -> ServiceConfig:
         return ServiceConfig.model_validate(values)
 
 
-@contextmanager
-def _explaining(*section: str) -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        faults = (fault for fault in error.errors() if fault["type"] != "default_factory_not_called")
-        told = (_explain(fault | {"loc": (*section, *fault["loc"])}) for fault in faults)
-        raise InputError(" ".join(dict.fromkeys(told))) from None
-
-
 def revise(stored: RunConfig, changes: Settings) -> RunConfig:
     """The config of a resumed run. Refuses changes that would mix labels of different meaning."""
     before = flatten(stored.model_dump())
@@ -164,40 +153,45 @@ def revise(stored: RunConfig, changes: Settings) -> RunConfig:
     return revised
 
 
+def known_keys(model: type[BaseModel] = RunConfig, prefix: str = "") -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from known_keys(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
 def _places(settings: Settings) -> Settings:
     """The settings that name files, made independent of the current folder."""
-
-    def placed(wrapper: Any) -> Any:
-        if isinstance(wrapper, Mapping) and "name" in wrapper:
-            return {**wrapper, "name": placed(wrapper["name"])}
-        return references.absolute(wrapper.strip()) if isinstance(wrapper, str) else wrapper
-
     places: Settings = {k: references.absolute(settings[k]) for k in REFERENCES if isinstance(settings.get(k), str)}
     for key in "service.credentials", "start_from":
         if isinstance(settings.get(key), str | Path):
-            (places[key],) = _placed(settings[key])
-    if settings.get("demos"):
-        places["demos"] = _placed(settings["demos"])
+            places[key] = _placed_file(settings[key])
+    if demos := settings.get("demos"):
+        places["demos"] = files = [*map(_placed_file, demos if isinstance(demos, list | tuple) else [demos])]
+        if twice := [name for name in files if files.count(name) > 1]:
+            raise InputError(f"demos names {twice[0]} twice.")
     if isinstance(wrappers := settings.get("wrappers"), str | list | tuple):
-        places["wrappers"] = [*map(placed, wrappers.split(",") if isinstance(wrappers, str) else wrappers)]
+        places["wrappers"] = [*map(_placed_wrapper, wrappers.split(",") if isinstance(wrappers, str) else wrappers)]
     return places
 
 
-def _placed(demos: Any) -> list[str]:
-    names = list(map(str, demos if isinstance(demos, list | tuple) else [demos]))
-    placed = [name if name.startswith(IN_MEMORY) else os.path.abspath(os.path.expanduser(name)) for name in names]  # noqa: PTH100, PTH111
-    if twice := [name for name in placed if placed.count(name) > 1]:
-        raise InputError(f"demos names {twice[0]} twice.")
-    return placed
+def _placed_file(given: object) -> str:
+    name = str(given)
+    return name if name.startswith(IN_MEMORY) else os.path.abspath(os.path.expanduser(name))  # noqa: PTH100, PTH111
+
+
+def _placed_wrapper(wrapper: Any) -> Any:
+    if isinstance(wrapper, Mapping) and "name" in wrapper:
+        return {**wrapper, "name": _placed_wrapper(wrapper["name"])}
+    return references.absolute(wrapper.strip()) if isinstance(wrapper, str) else wrapper
 
 
 def _unplaced(key: str, settings: Settings) -> Any:
     """The files of the environment and the expert may have moved, as they do when a run moves to another machine."""
-    return (
-        Path(settings[key]).name
-        if key in ("env", "expert") and Path(settings[key]).is_absolute()
-        else settings.get(key)
-    )
+    if key in ("env", "expert") and Path(settings[key]).is_absolute():
+        return Path(settings[key]).name
+    return settings.get(key)
 
 
 def _implied(settings: Settings) -> Settings:
@@ -211,7 +205,7 @@ def _implied(settings: Settings) -> Settings:
             # A small budget must not all go on demonstrations.
             implied["demonstration_labels"] = max(min(implied["demonstration_labels"], budget // 3), 1)
         if mode != "takeover":
-            implied["selection.rule"] = _PEOPLES_RULE
+            implied["selection.rule"] = "novelty"
             implied["selection.rate"] = 0.02
     if settings.get("demos"):
         implied.pop("demonstration_labels", None)
@@ -221,7 +215,7 @@ def _implied(settings: Settings) -> Settings:
         if settings.get("env", NONE) == NONE:
             implied["workers"] = 0
     if (implied | settings).get("selection.rule") == "disagreement":
-        implied["policy.members"] = _MEMBERS
+        implied["policy.members"] = _ENSEMBLE_MEMBERS
     return implied
 
 
@@ -252,27 +246,24 @@ def _nest(settings: Settings) -> dict[str, Any]:
     return nested
 
 
-def known_keys(model: type[BaseModel] = RunConfig, prefix: str = "") -> Iterator[str]:
-    for name, field in model.model_fields.items():
-        if isinstance(field.default, BaseModel):
-            yield from known_keys(type(field.default), f"{prefix}{name}.")
-        else:
-            yield prefix + name
-
-
-def suggestion(word: str, options: Iterable[str]) -> str:
-    options = list(options)
-    word = word.lower()
-    same_name = [option for option in options if option.split(".")[-1] == word.split(".")[-1]]
-    nearest = difflib.get_close_matches(word, same_name, 1, 0) or difflib.get_close_matches(word, options, 1)
-    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+@contextmanager
+def _explaining(*section: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        faults = (fault for fault in error.errors() if fault["type"] != "default_factory_not_called")
+        told = (_explain(fault | {"loc": (*section, *fault["loc"])}) for fault in faults)
+        raise InputError(" ".join(dict.fromkeys(told))) from None
 
 
 def _explain(fault: ErrorDetails) -> str:
     key, value = ".".join(map(str, fault["loc"])), fault["input"]
     if fault["type"] == "extra_forbidden":
         key += f".{next(iter(value))}" if isinstance(value, dict) and value else ""
-        return f"There is no setting '{key}'.{suggestion(key, known_keys())}"
+        # The right name in the wrong section, or in none, is the likeliest mistake.
+        namesakes = [known for known in known_keys() if known.split(".")[-1] == key.split(".")[-1]]
+        hint = suggestion(key, namesakes, cutoff=0) or suggestion(key, known_keys())
+        return f"There is no setting '{key}'.{hint}"
     if fault["type"] == "missing" and key in ("env", "expert"):
         return f"Name a task ({', '.join(TASKS)}), or give both --env and --expert, or --demos."
     if fault["type"] == "model_type":

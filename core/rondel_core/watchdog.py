@@ -1,10 +1,11 @@
 """Ending a worker's process when the user's code hangs in it, since nothing else can interrupt such code."""
 
 import faulthandler
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from rondel_core.threads import repeating
 
 _STDERR = 2
 _LOOKS = 20
@@ -34,19 +35,14 @@ watched = _Watched()
 @contextmanager
 def watchdog(seconds: float) -> Iterator[None]:
     """If a `watched` block lasts this long, print where every thread is, and exit."""
-    done = threading.Event()
 
-    def keep_winding() -> None:
+    def wind_up() -> None:
         # The timer is a thread in C, so it also fires if the code that hangs holds the interpreter's lock.
-        while not done.is_set():
-            faulthandler.dump_traceback_later(max(seconds - watched.seconds, 0.001), exit=True, file=_STDERR)
-            done.wait(seconds / _LOOKS)
-        faulthandler.cancel_dump_traceback_later()
+        faulthandler.dump_traceback_later(max(seconds - watched.seconds, 0.001), exit=True, file=_STDERR)
 
-    thread = threading.Thread(target=keep_winding, name="rondel-watchdog", daemon=True)
-    thread.start()
+    wind_up()
     try:
-        yield
+        with repeating(wind_up, seconds / _LOOKS, join=True):
+            yield
     finally:
-        done.set()
-        thread.join()
+        faulthandler.cancel_dump_traceback_later()

@@ -15,6 +15,8 @@ from rondel_db.labels import all_retracted, in_force, sealed_under, tainted
 from rondel_db.runs import locked
 from rondel_db.tables import labels, queries, runs
 
+_FLAGS = runs.c["open_round", "paused_at", "stopping", "closing", "closes_at", "state", "first_attempt"]
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -45,15 +47,7 @@ class Standing:
 
 def standing(db: Database, run_id: str, budget: BudgetConfig) -> Standing:
     with db.read() as connection:
-        flags: tuple[Any, ...] = (
-            runs.c.open_round,
-            runs.c.paused_at,
-            runs.c.stopping,
-            runs.c.closing,
-            runs.c.closes_at,
-        )
-        flags += (runs.c.state, runs.c.first_attempt)
-        run = connection.execute(select(*flags, db.now.label("now")).where(runs.c.id == run_id)).one()
+        run = connection.execute(select(*_FLAGS, db.now.label("now")).where(runs.c.id == run_id)).one()
         labeled = _labeled(connection, run_id, run.open_round)
         given, seconds = spent(connection, run_id) if budget.labels or budget.minutes else (0, 0)
         overdue = run.closes_at is not None and (run.paused_at or run.now) >= run.closes_at

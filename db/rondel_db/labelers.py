@@ -5,8 +5,8 @@ import secrets
 
 from sqlalchemy import delete, insert, select, update
 
-from rondel_core.errors import ConflictError, InputError, NotFoundError
-from rondel_core.people import RESERVED, Invitation, Person, Role, check_name
+from rondel_core.errors import ConflictError, NotFoundError
+from rondel_core.people import Invitation, Person, Role, check_chosen_name, check_name
 from rondel_db.database import Database
 from rondel_db.tables import labelers, queries
 
@@ -15,9 +15,7 @@ _SHOWN = (labelers.c.name, labelers.c.role, labelers.c.revoked)
 
 def invite(db: Database, name: str, role: Role) -> Invitation:
     """A revoked name can be invited again. It keeps its labels, and gets a new token."""
-    check_name(name := name.strip())
-    if name.lower() in RESERVED:
-        raise InputError(f"The name '{name}' is Rondel's own. Choose another.")
+    check_chosen_name(name := name.strip())
     token = secrets.token_hex(24)
     with db.write() as connection:
         connection.execute(delete(labelers).filter_by(name=name, revoked=True))

@@ -20,7 +20,7 @@ class Line:
     def __init__(self, look: Callable[[], Awaitable[Free]], hint: changes.Changes) -> None:
         self._look, self._hint = look, hint
         self._waiting: dict[asyncio.Event, str] = {}
-        self._quick: set[asyncio.Event] = set()
+        self._take_live: set[asyncio.Event] = set()
         self._usher: asyncio.Task[None] | None = None
 
     async def wait(self, labeler: str, seconds: float, live: bool = False) -> bool:
@@ -28,20 +28,20 @@ class Line:
         turn = asyncio.Event()
         self._waiting[turn] = labeler
         if live:
-            self._quick.add(turn)
+            self._take_live.add(turn)
         if self._usher is None or self._usher.done():
             self._usher = asyncio.create_task(self._keep_calling())
         try:
             await changes.wait(turn, seconds)
         finally:
             del self._waiting[turn]
-            self._quick.discard(turn)
+            self._take_live.discard(turn)
         return turn.is_set()
 
     def call_for_live(self) -> None:
         """Wake one of those who take live queries."""
         for turn in self._waiting:
-            if turn in self._quick and not turn.is_set():
+            if turn in self._take_live and not turn.is_set():
                 return turn.set()
         return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from rondel_core.errors import ConflictError, RondelError, UnavailableError, describe
+from rondel_core.errors import ConflictError, UnavailableError, cause_of
 from rondel_core.orders import Job
 from rondel_core.threads import repeating
 from rondel_db import ownership, runs
@@ -34,10 +34,9 @@ def owning(db: Database, place: str, roster: Roster) -> Iterator[Database]:
         try:
             yield owned
         except BaseException as error:
-            cause = str(error) if isinstance(error, RondelError) else describe(error)
             # If the database is what failed, or the run is another's, the error in hand says more than a second would.
             with suppress(UnavailableError, ConflictError):
-                runs.stop(owned, run_id, cause if isinstance(error, Exception) else None)
+                runs.stop(owned, run_id, cause_of(error) if isinstance(error, Exception) else None)
             raise
         finally:
             # Ends the wait of a thread that trains.

@@ -25,6 +25,7 @@ class Station:
 
     frame: Columns
     may_pass: bool
+    """Whether there is a learner to take the step, so that an answer needs no action."""
     answer: Answer | None = None
 
     @property
@@ -60,15 +61,9 @@ class Stations:
 
     def offer(self, offer: Offer) -> None:
         self._follow(offer.order)
-        for row in range(length(offer.frames) if offer.frames else 0):
-            frame = take(offer.frames or {}, slice(row, row + 1))
-            index = int(frame["station"][0])
-            if index not in self._stations or self._stations[index].frame_id != frame["id"][0]:
-                self._stations[index] = Station(frame, may_pass=not offer.order.beta)
-                for seat in self._seats:
-                    if seat.station == index:
-                        seat.station = index if frame["continues"][0] else None
-                        seat.changed.set()
+        if offer.frames:
+            for row in range(length(offer.frames)):
+                self._show(take(offer.frames, slice(row, row + 1)), may_pass=not offer.order.beta)
         for seat in self._seats:
             if seat.station in offer.running:
                 seat.station = None
@@ -113,15 +108,24 @@ class Stations:
             self._announce()
 
     def _follow(self, order: CollectOrder) -> None:
-        key = order.number
-        if key < self._order:
+        if order.number < self._order:
             raise ConflictError("These frames belong to an order that has been replaced.")
-        if key > self._order:
+        if order.number > self._order:
             # One allowance for all the workers is what holds a quota and a budget across the fleet.
-            self._order, self._labels_left, self._seconds_left = key, order.labels, order.seconds
+            self._order, self._labels_left, self._seconds_left = order.number, order.labels, order.seconds
             self._stations, self._shut = {}, False
             for seat in self._seats:
                 seat.since = time.monotonic()
+                seat.changed.set()
+
+    def _show(self, frame: Columns, may_pass: bool) -> None:
+        index = int(frame["station"][0])
+        if index in self._stations and self._stations[index].frame_id == frame["id"][0]:
+            return
+        self._stations[index] = Station(frame, may_pass)
+        for seat in self._seats:
+            if seat.station == index:
+                seat.station = index if frame["continues"][0] else None
                 seat.changed.set()
 
     def _seat_people(self) -> None:

@@ -18,7 +18,7 @@ from rondel.studies.trial import Trial
 from rondel.view import View, short
 from rondel_core import settings
 from rondel_core.config import usable_cpus
-from rondel_core.errors import InputError
+from rondel_core.errors import InputError, suggestion
 from rondel_core.fleet import private_randomness
 from rondel_core.problem import Problem
 from rondel_workers.local_pool import torch_threads
@@ -41,7 +41,7 @@ def study(
     quiet: bool = False,
     **options: Any,
 ) -> Findings:
-    """Run one of `STUDIES` on its own tasks or, for the first three, on yours.
+    """Run one of `STUDIES` on its own tasks or, except for `horizon` and `compounding`, on yours.
 
     `options` are settings for every run, and `seed` is the first of the seeds. One that the study itself
     varies, such as `beta`, leaves out the arms that have another value. `jobs` runs go on at once.
@@ -51,7 +51,7 @@ def study(
         raise InputError(f"A study's size is quick or full, and it takes 1 to {MAX_SEEDS:,} seeds and 1 or more jobs.")
     flags = Arguments.of({"env": env, "expert": expert, **options})
     # A run's own file will do: its folder is left alone, and the arms override it.
-    source = settings.read_source(None if task is None else os.fspath(task)) | {"out": None}
+    source = settings.read_source(task) | {"out": None}
     with private_randomness():
         planned = list(_plan(name, design, size, seeds, replace(flags, values=source | flags.values), flags.values))
     folder = _folder(name, out)
@@ -76,7 +76,7 @@ def study(
 
 def _design(name: str) -> Study:
     if name not in STUDIES:
-        hint = settings.suggestion(name, STUDIES)
+        hint = suggestion(name, STUDIES)
         raise InputError(f"There is no study '{name}'.{hint} The studies are {', '.join(STUDIES)}.")
     design: Study = import_module(f"rondel.studies.{name.replace('-', '_')}").STUDY
     return design
@@ -118,7 +118,7 @@ def _tasks(name: str, design: Study, size: Size, given: Arguments) -> dict[str, 
         return same
     if design.budget is None:
         raise InputError(f"The study {name} runs only on {next(iter(own.values()))['task']}.")
-    return {short(named).removeprefix("<python> "): design.budget(size)}
+    return {short(named).removeprefix(settings.IN_MEMORY): design.budget(size)}
 
 
 def _folder(name: str, out: str | os.PathLike[str] | None) -> RunFolder:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from gymnasium.spaces import Box
 
-from rondel.studies.design import CLONING, DAGGER, Arm, Measure, Point, Size, Study
+from rondel.studies.design import DAGGER, WAYS, Arm, Measure, Point, Size, Study
 from rondel.studies.trial import Arena, Trial
 from rondel_core import seeds
 from rondel_core.columns import Array, Columns
@@ -26,7 +26,7 @@ _PUSH_EVERY = 50
 _PUSH_STEPS = (0, 2, 4, 8)
 
 
-def budget(size: Size) -> Settings:
+def _budget(size: Size) -> Settings:
     return {"labels_per_round": 500, "rounds": 8 if size == "quick" else 20, "evaluation.episodes": 1}
 
 
@@ -99,9 +99,9 @@ def _pushed(arena: Arena, policy: Policy | None, length: int) -> Act:
 
 
 STUDY = Study(
-    tasks=lambda size: {name: {"task": name} | budget(size) for name in ("lander", "racetrack")},
-    budget=budget,
-    arms=lambda spaces: [Arm("cloning", CLONING), Arm("DAgger", DAGGER)],
+    tasks=lambda size: {name: {"task": name} | _budget(size) for name in ("lander", "racetrack")},
+    budget=_budget,
+    arms=lambda spaces: [Arm(name, way) for name, way in WAYS.items()],
     observe=_observe,
     measures=[SCORE, NOVEL, ERROR, PUSHED],
 )

@@ -14,6 +14,8 @@ Size: TypeAlias = Literal["quick", "full"]
 
 CLONING: Settings = {"beta": 1}
 DAGGER: Settings = {"beta": 0}
+WAYS = {"cloning": CLONING, "DAgger": DAGGER}
+"""By the name that each has in tables and plots."""
 
 
 class Point(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rondel.studies.design import CLONING, DAGGER, Arm, Measure, Point, Size, Study
+from rondel.studies.design import WAYS, Arm, Measure, Point, Size, Study
 from rondel.studies.trial import Trial
 from rondel_core.policies.networks import Perceptron
 from rondel_core.settings import Settings
@@ -36,13 +36,13 @@ class Erring(nn.Module):
     def __init__(self, inputs: int, outputs: int, chance: float) -> None:
         super().__init__()
         self.layers, self._chance = Perceptron((inputs, 16, outputs)), chance
-        self._generator = torch.Generator().manual_seed(0)
+        self.generator = torch.Generator().manual_seed(0)
 
     def forward(self, states: Tensor) -> Tensor:
         scores = self.layers.forward(states)
         if self.training:
             return scores
-        errs = (states[:, START] == 1) & (torch.rand(len(states), generator=self._generator) < self._chance)
+        errs = (states[:, START] == 1) & (torch.rand(len(states), generator=self.generator) < self._chance)
         return torch.where(errs[:, None], -scores, scores)
 
 
@@ -54,7 +54,7 @@ def _tasks(size: Size) -> dict[str, Settings]:
 def _arms(spaces: Spaces) -> list[Arm]:
     return [
         Arm(f"{name}, T={length}", way | {"env_kwargs.length": length, "policy.kwargs.chance": ERROR_RATE * length})
-        for name, way in (("cloning", CLONING), ("DAgger", DAGGER))
+        for name, way in WAYS.items()
         for length in _LENGTHS
     ]
 
@@ -63,7 +63,7 @@ def _observe(trial: Trial) -> Iterator[Point]:
     length, policy = trial.arm.settings["env_kwargs.length"], trial.policy()
     for module in policy.modules():
         if isinstance(module, Erring):
-            module._generator.manual_seed(trial.config.seed * len(_LENGTHS) + _LENGTHS.index(length))
+            module.generator.manual_seed(trial.config.seed * len(_LENGTHS) + _LENGTHS.index(length))
     with trial.arena(round(_ERRORS[trial.size] / (ERROR_RATE * length)), _ENVS) as arena:
         cost = fmean(arena.returns(arena.expert)) - fmean(arena.returns(arena.pilot(policy).act))
     yield Point(COST.name, trial.arm.name.partition(",")[0], length, cost)

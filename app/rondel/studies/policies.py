@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from torch import Tensor
 from torch.nn import functional
 
-from rondel.studies.design import CLONING, DAGGER, Arm, Measure, Point, Size, Study
+from rondel.studies.design import WAYS, Arm, Measure, Point, Size, Study
 from rondel.studies.trial import Trial
 from rondel_core.columns import Array, Columns
 from rondel_core.config import PolicyConfig
@@ -31,6 +31,7 @@ _EPISODES = 200
 _FAILURE = 0.5
 _TIMED_EPISODES = 3
 _ROUNDS = {"quick": (4, 6, 6), "full": (10, 45, 48)}
+"""For fork, push and particle. A task of the user's own gets the last."""
 
 
 class LeastSquares(MlpPolicy):
@@ -68,8 +69,7 @@ def _arms(spaces: Spaces) -> list[Arm]:
     kinds = {kind: kind for kind in fitting(spaces)}
     if isinstance(spaces.action, Box):
         kinds = {"least squares": f"{__name__}:LeastSquares"} | kinds
-    ways = {"cloning": CLONING, "DAgger": DAGGER}
-    return [Arm(f"{name}, {way}", {"policy.kind": kinds[name]} | ways[way]) for name in kinds for way in ways]
+    return [Arm(f"{name}, {way}", {"policy.kind": kinds[name]} | WAYS[way]) for name in kinds for way in WAYS]
 
 
 def _observe(trial: Trial) -> Iterator[Point]:
