@@ -32,4 +32,6 @@ def load_policy(
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from error
     trusted = None if trust_code or file != folder.path else ()
+    if not acting:
+        return Player(checkpoint.loads_to_act(data, str(file), trusted))
     return Player(checkpoint.loads(data, str(file), trusted, lambda trained: settings.acting(trained, acting)))

@@ -67,22 +67,24 @@ def evaluate(
     arguments.require(config, "env")
     with private_randomness():
         problem = Problem.inspect(config, **arguments.callables)
-        # Spaces that were inferred from recordings have no bounds.
-        known = stored.config.env != NONE
-        fits = (
-            problem.spaces.to_json() == stored.outline.spaces if known else _alike(problem.spaces, player.policy.spaces)
-        )
+        if stored.config.env == NONE:
+            # Spaces that were inferred from recordings have no bounds.
+            fits = _shapes(problem.spaces.only(config.policy.keys)) == _shapes(player.acting.spaces)
+        else:
+            fits = problem.spaces.to_json() == stored.outline.spaces
         if not fits:
             raise InputError(
-                f"The policy was trained on {player.policy.spaces}, but {config.env} has {problem.spaces}."
+                f"The policy was trained on {player.acting.spaces}, but {config.env} has {problem.spaces}."
             )
         if video:
-            _film(problem, Pilot(player.policy, 1).act, _seeds(config)[0], expanded(video))
+            _film(problem, Pilot(player.acting, 1).act, _seeds(config)[0], expanded(video))
         with closing(problem.fleet(config.evaluation.envs)) as fleet:
             seeds, yardstick = _seeds(config), None
             if stored.random_return is not None and problem.has_expert and not arguments.lacks(config, "expert"):
-                yardstick = Yardstick(play(fleet, problem.load_expert().driver(fleet), seeds), stored.random_return)
-            pilot = Pilot(player.policy, fleet.size)
+                # Another environment may pay on another scale.
+                random = stored.random_return if env is None else _random_return(fleet, seeds)
+                yardstick = Yardstick(play(fleet, problem.load_expert().driver(fleet), seeds), random)
+            pilot = Pilot(player.acting, fleet.size)
             return summarise(play(fleet, lambda *seen: problem.spaces.confine(pilot.act(*seen)), seeds), yardstick)
 
 
@@ -96,13 +98,13 @@ def check(
 ) -> Check:
     """Let the expert drive, to see that it fits the environment and how good it is. Nothing is stored."""
     arguments = Arguments.of({"env": env, "expert": expert, "evaluation.episodes": episodes, **options})
-    config = settings.build(settings.read_source(None if task is None else os.fspath(task)) | arguments.values)
+    config = settings.build(settings.read_source(task) | arguments.values)
     with private_randomness():
         problem = Problem.inspect(config, **arguments.callables)
         with closing(problem.fleet(config.evaluation.envs)) as fleet:
             seeds = _seeds(config)
             result = summarise(play(fleet, problem.load_expert().driver(fleet), seeds))
-            random = fmean(play(fleet, random_actor(problem.spaces, fleet.size, seeds[0]), seeds))
+            random = _random_return(fleet, seeds)
     assert result.return_mean is not None
     return Check(
         observation_space=str(problem.spaces.observation),
@@ -132,11 +134,12 @@ def _film(problem: Problem, act: Act, seed: int, path: Path) -> None:
         write_video(path, frames(fleet, np.arange(1)), problem.fps)
 
 
-def _alike(first: Spaces, second: Spaces) -> bool:
-    ours, theirs = (
-        {name: leaf.shape for name, leaf in (one.leaves | {"": one.action}).items()} for one in (first, second)
-    )
-    return ours == theirs
+def _random_return(fleet: Fleet, seeds: list[int]) -> float:
+    return fmean(play(fleet, random_actor(fleet.spaces, fleet.size, seeds[0]), seeds))
+
+
+def _shapes(spaces: Spaces) -> dict[str, object]:
+    return {name: leaf.shape for name, leaf in (spaces.leaves | {"": spaces.action}).items()}
 
 
 def _seeds(config: RunConfig) -> list[int]:

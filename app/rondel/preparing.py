@@ -49,6 +49,8 @@ def prepared(config: RunConfig, arguments: Arguments) -> Iterator[Ready]:
         problem = (
             None if config.env in (REMOTE, NONE) else Problem.inspect(config, **arguments.callables).tried_out(config)
         )
+        if problem and problem.steps_are_cheap:
+            config = config.exploring()
         if problem and problem.vector:
             config = config.for_vector(problem.vector)
         if problem and config.mode != "scripted":

@@ -42,6 +42,7 @@ _STEPS_PER_VECTOR_ENV = 100
 _MAX_DEFAULT_ENVS = 128
 _MAX_CLAIM = 8192
 _PEOPLES_TARGET_SCORE = 0.9
+_EXPLORING = {"steps_per_label": 3, "noise": 0.15, "demonstration_noise": 0.5}
 _STATIONS = {"takeover": 4, "gate": 4}
 
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -199,6 +200,17 @@ class SelectionConfig(Section):
     """A state within this many deviations, per feature, of one already asked about is a duplicate."""
 
 
+class ExplorationConfig(Section):
+    """Ways to make each label teach more. `RunConfig.exploring` says when they are on by default."""
+
+    steps_per_label: int = Field(1, ge=1, le=1000)
+    """Where the learner drives alone, since states that follow each other teach almost the same."""
+    noise: float = Field(0, ge=0, le=10)
+    """On the learner's action in a Box, in deviations of its actions, so that it meets its mistakes sooner."""
+    demonstration_noise: float = Field(0, ge=0, le=10)
+    """The same on the expert's in round 0, which then shows how to recover."""
+
+
 class ControlConfig(Section):
     """One value of a Discrete action, or one number of any other."""
 
@@ -334,6 +346,7 @@ class RunConfig(Section):
     rollout: RolloutConfig = RolloutConfig()
     labeling: LabelingConfig = LabelingConfig()
     selection: SelectionConfig = SelectionConfig()
+    exploration: ExplorationConfig = ExplorationConfig()
     people: PeopleConfig = PeopleConfig()
     budget: BudgetConfig = BudgetConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
@@ -348,6 +361,9 @@ class RunConfig(Section):
             raise ValueError("people.mode=gate needs a selection.rule other than 'all' to say when to call")
         if self.expert == HUMAN and (self.noise or self.beta not in ("first", 0, 1)):
             raise ValueError("With people, there is no noise, and beta is 0 or 1: they drive when they choose")
+        explores = self.exploration != ExplorationConfig()
+        if explores and (self.expert == HUMAN or self.noise or self.policy.horizon > 1 or self.selection.rule != "all"):
+            raise ValueError("exploration cannot go with people, noise, chunks or a selection.rule")
         if self.target_score and not self.scripted_expert:
             raise ValueError("target_score needs a scripted expert as the yardstick, which only a built-in task has")
         if self.env == NONE and (self.expert != NONE or self.workers or not self.demos):
@@ -387,6 +403,15 @@ class RunConfig(Section):
         usual = {name: value for name, value in usual.items() if name not in self.model_fields_set}
         return self.model_copy(update=usual | {"rollout": self.rollout.model_copy(update={"envs": envs})})
 
+    def exploring(self) -> Self:
+        """A run that is left to find its own way to a score explores. A schedule that is given is kept to as it is."""
+        scheduled = not self.stop_score or "labels_per_round" in self.model_fields_set or self.noise
+        plain = self.mode == "scripted" and self.selection.rule == "all" and self.beta in ("first", 0)
+        if scheduled or not plain or self.policy.kind != "mlp" or self.policy.horizon > 1:
+            return self
+        chosen = _EXPLORING | self.exploration.model_dump(exclude_unset=True)
+        return self.model_copy(update={"exploration": ExplorationConfig(**chosen)})
+
     def quota(self, round_index: int) -> int:
         """Recordings fill round 0, however few they are, unless more is asked for."""
         return (None if round_index else self.demonstration_labels or len(self.demos[:1])) or self.labels_per_round
@@ -418,6 +443,7 @@ class RunConfig(Section):
     def envs_per_worker(self) -> int:
         """Few enough that episodes get somewhere in a round, and otherwise many, for batched inference."""
         steps = self.labels_per_round / (1 if self.selection.rule == "all" else self.selection.rate)
+        steps *= min(self.exploration.steps_per_label, 2)
         by_round = _STATIONS.get(self.mode) or int(steps / (self.rollout_workers * _STEPS_PER_ENV))
         return self.rollout.envs or min(max(by_round, 1), _MAX_DEFAULT_ENVS)
 

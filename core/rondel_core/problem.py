@@ -19,7 +19,7 @@ from rondel_core.foresight import prove_memory, prove_restoring
 from rondel_core.frames import jpeg
 from rondel_core.outline import DEFAULT_FPS, TIME_LIMIT, Outline
 from rondel_core.restoring import has_hook
-from rondel_core.spaces import Spaces
+from rondel_core.spaces import Spaces, picture_axes
 from rondel_core.vector_fleet import VectorFleet
 from rondel_core.watchdog import watched
 
@@ -50,6 +50,8 @@ class Problem:
     """Whether chunks get their targets from the expert's rollouts in a restored simulator."""
     no_foresight: str | None = None
     """Why they cannot, where they would."""
+    loaded: Expert | None = None
+    """The expert, if it is portable and has been tried out."""
 
     @classmethod
     def inspect(
@@ -87,12 +89,17 @@ class Problem:
             return problem
         if not (loaded := problem.load_expert()).live:
             loaded.act(spaces.plain_observations(1), np.zeros(1, np.int64))
-        return replace(problem, labels_live=loaded.live)
+        return replace(problem, labels_live=loaded.live, loaded=loaded if loaded.portable else None)
 
     @property
     def has_expert(self) -> bool:
         """Whether there is one that can be loaded."""
         return self.expert not in (None, REMOTE)
+
+    @property
+    def steps_are_cheap(self) -> bool:
+        """Whether a step with no label costs little: it has no picture to draw and store, and needs no expert."""
+        return not self.labels_live and not any(map(picture_axes, self.spaces.leaves.values()))
 
     def with_camera(self) -> Self:
         """Find out whether the environment can give pictures here, by asking for one."""
@@ -120,6 +127,8 @@ class Problem:
             raise InputError("A remote expert answers only in a run. Name a file or a function here.")
         if self.expert is None:
             raise InputError("People teach this environment, so there is no expert to load. Name a scripted one.")
+        if self.loaded and not gpu:
+            return self.loaded
         with watched:
             return load_expert(self.expert, self.spaces, self.time_limit, gpu)
 
@@ -133,9 +142,10 @@ class Problem:
             act = expert.driver(fleet) if expert else random_actor(self.spaces, 1, seed=0)
             fleet.step(slots, act(*fleet.observe(slots), slots))
             hooked = not self.vector and has_hook(fleet.seats[0].env)
+        tried = replace(self, loaded=expert if expert and expert.portable else None)
         if expert is None or config.mode != "scripted":
-            return self
-        tried = replace(self, labels_live=expert.live)
+            return tried
+        tried = replace(tried, labels_live=expert.live)
         if config.policy.horizon == 1 or expert.plans:
             return tried
         if self.vector:

@@ -16,8 +16,9 @@ from rondel_db.database import Database
 
 Play: TypeAlias = Callable[[Contestant, Sequence[int]], list[float]]
 
-_STAGES = (0.15, 0.35, 0.65, 1.0)
-_MIN_STAGE = 6
+_STAGES = (0.1, 0.25, 0.5, 1.0)
+_MIN_STAGE = 4
+_MIN_CLEAR = 20
 _CONFIRMING_SCORE = 0.96
 _RANDOM_EPISODES = 12
 
@@ -25,13 +26,15 @@ _RANDOM_EPISODES = 12
 class Judge:
     """Every round plays the same seeds, in stages, and stops once it is short of the target.
 
-    Only a full evaluation can end a run or be its best round in the end. Creating a judge
-    measures the expert and random actions, unless the run already has those figures.
+    Only a settled evaluation can end a run or be its best round in the end. That is a full one or, in a run with
+    a target, half of one whose whole interval is above it. Creating a judge measures the expert and random
+    actions, unless the run already has those figures.
     """
 
     def __init__(self, db: Database, run_id: str, config: RunConfig, play: Play) -> None:
         self._db, self._run_id, self._config, self._play = db, run_id, config, play
         self._seeds = episode_seeds(config.seed, Purpose.SELECT, config.evaluation.episodes)
+        self._half = max(math.ceil(len(self._seeds) / 2), _MIN_CLEAR) if config.stop_score else len(self._seeds)
         self._yardstick = self._measure_yardstick()
         done = reports.status(db, run_id).rounds
         self._results: dict[int, Evaluation] = {one.index: one for one in done if one.episodes}
@@ -41,7 +44,7 @@ class Judge:
     def target_reached(self) -> bool:
         target = self._config.stop_score
         return target is not None and any(
-            self._is_full(result) and result.score is not None and result.score >= target
+            self._settles(result, target) and result.score is not None and result.score >= target
             for result in self._results.values()
         )
 
@@ -66,32 +69,40 @@ class Judge:
                 if returns:
                     runs.set_progress(self._db, self._run_id, len(returns) / len(self._seeds))
                 returns += self._play(index, seeds)
-            if self._yardstick.falls_short(returns, bar, leeway):
+                self._extend_yardstick(len(returns))
+            result = summarise(returns, self._yardstick)
+            if self._yardstick.falls_short(returns, bar, leeway) or self._settles(result, bar):
                 break
-        self._results[index] = result = summarise(returns, self._yardstick)
+        self._results[index] = result
         self._drop_tainted()
         rounds.record_evaluation(self._db, self._run_id, index, result, time.perf_counter() - began, self._best())
 
     def conclude(self) -> Evaluation:
         """Settle which round is best, and measure it on seeds that had no part in that choice."""
         runs.set_phase(self._db, self._run_id, Phase.FINAL)
-        while not self._is_full(self._results[self._best()]):
+        while not self._settles(self._results[self._best()], self._config.stop_score):
             self.evaluate(self._best(), in_full=True)
         rounds.set_best(self._db, self._run_id, self._best())
         # Each round has its own, since those that overturned an earlier one have had a say in the run.
         fresh = episode_seeds(self._config.seed, Purpose.FINAL, len(self._seeds), self._best() * len(self._seeds))
-        returns = self._play(self._best(), fresh)
-        runs.set_progress(self._db, self._run_id, 0.5)
-        return summarise(returns, Yardstick(self._experts_returns(fresh), self._yardstick.random))
+        returns: list[float] = []
+        expert: list[float] = []
+        for seeds in fresh[: self._half], fresh[self._half :]:
+            returns += self._play(self._best(), seeds)
+            runs.set_progress(self._db, self._run_id, (len(returns) + len(expert)) / (2 * len(fresh)))
+            expert += self._experts_returns(seeds)
+            if self._settles(final := summarise(returns, Yardstick(expert, self._yardstick.random)), self._confirming):
+                break
+        return final
 
     def overturns(self, final: Evaluation) -> bool:
-        """Whether fresh seeds show that the best round was only lucky, in a run that is to match the expert.
+        """Whether fresh seeds show that the round which reached the target was only lucky.
 
         A failure that comes once in twenty episodes can miss a whole evaluation. The round then counts
-        with its fresh figure, and the run goes on.
+        with its fresh figure, and the run goes on, unless that would cost people's time.
         """
-        open_ended = self._config.target_score is None and self._config.mode == "scripted"
-        if not (open_ended and self.target_reached and final.score is not None and final.score < _CONFIRMING_SCORE):
+        short = final.score is not None and final.score < self._confirming
+        if not (short and self.target_reached and self._config.mode == "scripted"):
             return False
         lucky = self._best()
         self._results[lucky] = final
@@ -112,8 +123,13 @@ class Judge:
         first = rounds.first_untainted(self._db, self._run_id, self.rounds_judged)
         self._results = {index: result for index, result in self._results.items() if index >= first}
 
-    def _is_full(self, result: Evaluation) -> bool:
-        return result.episodes == len(self._seeds)
+    @property
+    def _confirming(self) -> float:
+        return min(self._config.stop_score or DEFAULT_TARGET_SCORE, _CONFIRMING_SCORE)
+
+    def _settles(self, result: Evaluation, bar: float | None) -> bool:
+        clear = bar is not None and result.score_low is not None and result.score_low >= bar
+        return result.episodes >= len(self._seeds) or (clear and result.episodes >= self._half)
 
     def _experts_returns(self, seeds: Sequence[int]) -> list[float]:
         """There are none if people teach and the task has no scripted expert."""
@@ -121,11 +137,16 @@ class Judge:
 
     def _measure_yardstick(self) -> Yardstick:
         run = runs.get(self._db, self._run_id)
-        needed = len(self._seeds) if self._config.scripted_expert else 0
-        if run.random_return is not None and len(known := run.expert_returns or []) == needed:
-            return Yardstick(known, run.random_return)
+        if run.random_return is not None:
+            return Yardstick(run.expert_returns or [], run.random_return)
         runs.set_phase(self._db, self._run_id, Phase.BASELINE)
-        expert = self._experts_returns(self._seeds)
+        expert = self._experts_returns(self._seeds[: self._half])
         random = fmean(self._play("random", self._seeds[:_RANDOM_EPISODES]))
         runs.set_yardstick(self._db, self._run_id, expert, random)
         return Yardstick(expert, random)
+
+    def _extend_yardstick(self, episodes: int) -> None:
+        known, random = self._yardstick.expert, self._yardstick.random
+        if (seeds := self._seeds[len(known) : episodes]) and (more := self._experts_returns(seeds)):
+            self._yardstick = Yardstick([*known, *more], random)
+            runs.set_yardstick(self._db, self._run_id, [*known, *more], random)

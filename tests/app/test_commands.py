@@ -141,10 +141,10 @@ def test_a_policy_answers_one_observation_or_a_batch(finished):
         policy.predict(batch[:, :2])
 
 
-def test_using_a_policy_imports_neither_ray_nor_grpc_nor_sqlalchemy(finished):
+def test_using_a_policy_imports_neither_torch_nor_ray_nor_grpc_nor_sqlalchemy(finished):
     script = "import sys, rondel; rondel.load_policy(sys.argv[1]).predict([0, 0, 0]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script, finished], text=True, timeout=HANG_SECONDS)
-    assert {"torch", "ray", "grpc", "sqlalchemy"} & set(modules.split()) == {"torch"}
+    assert {"torch", "ray", "grpc", "sqlalchemy"} & set(modules.split()) == set()
 
 
 def test_a_folder_of_runs_is_served_as_one_list(tmp_path):

@@ -74,7 +74,8 @@ def labels(path: Path, observation: Any = VECTOR, action: Any = TORQUE, limit: i
 def assert_predicts(model: Any, observations: Any, actions: Any) -> None:
     expected = model.predict(observations, deterministic=True)[0]
     assert len(np.unique(expected, axis=0)) > 1
-    np.testing.assert_array_equal(actions, expected)
+    # NumPy adds up a matrix product in another order than torch.
+    np.testing.assert_allclose(actions, expected, rtol=0, atol=2e-6)
 
 
 def normalized(observation: Any = VECTOR, **options: Any) -> Any:

@@ -97,7 +97,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused():
         with pytest.raises(InputError, match="damaged"):
             checkpoint.loads(damaged)
     with pytest.raises(InputError, match=r"format 9.*Upgrade"):
-        checkpoint.loads(data.replace(b'format\\": 2', b'format\\": 9'))
+        checkpoint.loads(data.replace(b'format\\": 3', b'format\\": 9'))
 
 
 def test_a_feature_that_mostly_rests_is_learned_over_its_whole_range():

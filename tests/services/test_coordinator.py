@@ -125,10 +125,18 @@ def test_the_best_round_is_chosen_by_return_and_not_by_loss(db):
     assert (status.best_round, status.final.return_mean, status.final.score) == (1, 80, pytest.approx(0.8))
 
 
-def test_only_the_round_that_reaches_the_target_plays_every_seed_and_it_ends_the_run(db):
-    status = ScriptedPool(db, [20, 50, 95, 100], target_score=0.9).coordinate()
-    assert [one.episodes for one in status.rounds] == [6, 6, 40]
+@pytest.mark.parametrize(("spread", "episodes"), [(1, 20), (12, 40)])
+def test_a_round_that_reaches_the_target_plays_until_that_is_clear_and_it_ends_the_run(db, spread, episodes):
+    pool = ScriptedPool(db, [20, 50, lambda seed: 95 + spread * (-1) ** seed, 100], target_score=0.9)
+    status = pool.coordinate()
+    assert [one.episodes for one in (*status.rounds, status.final)] == [4, 4, episodes, episodes]
     assert (status.target_reached, status.best_round) == (True, 2)
+    assert sum(len(seeds) for _, who, seeds in pool.played if who == "expert") == 2 * episodes
+
+
+def test_a_run_with_no_target_plays_every_seed_with_its_best_round(db):
+    status = ScriptedPool(db, [20, 100], rounds=2).coordinate()
+    assert [one.episodes for one in (*status.rounds, status.final)] == [4, 40, 40]
 
 
 def test_a_lucky_start_neither_ends_the_run_nor_wins_it(db):
@@ -139,17 +147,18 @@ def test_a_lucky_start_neither_ends_the_run_nor_wins_it(db):
 
     pool.returns |= {0: lucky(100), 1: lucky(80), 2: 60}
     status = pool.coordinate()
-    assert [one.episodes for one in status.rounds] == [14, 40, 40]
+    assert [one.episodes for one in status.rounds] == [10, 40, 40]
     assert (status.target_reached, status.best_round) == (False, 2)
 
 
-def test_an_open_ended_run_goes_on_if_fresh_seeds_show_that_its_round_was_lucky(db):
-    pool = ScriptedPool(db, [])
+@pytest.mark.parametrize("target", [None, 0.91])
+def test_a_run_goes_on_if_fresh_seeds_show_that_its_round_was_lucky(db, target):
+    pool = ScriptedPool(db, [], target_score=target)
     pool.returns |= {0: lambda seed: 100 if seed in pool.played[0][2] else 90, 1: 99.5}
     status = pool.coordinate()
     assert (len(status.rounds), status.best_round, status.final.score) == (2, 1, pytest.approx(0.995))
-    first, second = [seeds for *_, seeds in pool.played if len(seeds) == 40 and seeds != pool.played[0][2]][::2]
-    assert not {*first} & {*second}
+    fresh = [seed for phase, who, seeds in pool.played if phase == Phase.FINAL and who != "expert" for seed in seeds]
+    assert len(fresh) == len(set(fresh)) == 60
 
 
 def test_a_round_that_was_only_lucky_stays_overturned_after_a_resume(db):

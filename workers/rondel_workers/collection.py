@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,10 +17,12 @@ from rondel_core.orders import CollectOrder
 from rondel_core.people import SCRIPTED_LABELER
 from rondel_core.policies.pilot import Pilot
 from rondel_core.records import Labels, StepBlock
-from rondel_core.selection import Selector
 from rondel_core.spaces import empty
 from rondel_workers.episodes import Episodes
 from rondel_workers.filming import Film
+
+if TYPE_CHECKING:
+    from rondel_core.selection import Selector
 
 _BLOCK_SECONDS = 2
 _BLOCK_CLIPS = 4
@@ -35,8 +38,10 @@ class Collection:
     config: RunConfig
     episodes: Episodes
     rule: Mixing
+    spacing: int
+    """The steps from one state that is asked about to the next."""
     learner: Pilot | None
-    selector: Selector | None
+    selector: "Selector | None"
     expert: Expert | None
     """None if people teach."""
     foresight: Foresight | None
@@ -84,7 +89,7 @@ class Collection:
         steps, learner, lacked = seen["step"], self.learner, self.lacking
         proposal = learner.follow(windows, steps, slots) if learner else empty(self.rule.spaces.action, len(slots))
         executed, driven = proposal, self.rule.expert_drives(len(slots))
-        wanted = self._wanted(windows, steps)
+        wanted = self._wanted(windows, steps, seen["episode"])
         if self._live or (self.order.beta and driven.any()):
             executed = proposal.copy()
             executed[driven] = self._label(slots, seen, driven | (wanted & self._live), wanted)[driven]
@@ -102,11 +107,16 @@ class Collection:
         self.lacking -= len(asked)
         self._unasked = 0 if self.lacking < lacked else self._unasked + len(slots)
 
-    def _wanted(self, windows: Columns, steps: Array) -> Array:
+    def _wanted(self, windows: Columns, steps: Array, episodes: Array) -> Array:
         if self.selector:
             return self.selector.pick(windows)[0]
-        # A rollout is dear, so there is one only as often as the learner makes a plan.
-        return np.asarray(steps % (self.config.policy.stride if self.foresight else 1) == 0)
+        if self.foresight:
+            # A rollout is dear, so there is one only as often as the learner makes a plan.
+            return np.asarray(steps % self.config.policy.stride == 0)
+        if self.spacing == 1:
+            return np.ones(len(steps), np.bool_)
+        # Each episode starts at another place in the count, or some steps of a short task would never be labeled.
+        return np.asarray((steps + episodes) % self.spacing == 0)
 
     def _label(self, slots: Array, seen: Columns, kept: Array, wanted: Array) -> Array:
         """Keep the expert's labels for some rows. Returns an action for every row, which is its own for those."""

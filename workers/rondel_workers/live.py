@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from rondel_core.config import RunConfig
 from rondel_core.orders import CollectOrder
 from rondel_core.policies.pilot import Pilot
 from rondel_core.records import Answer, Driver, Labels, Offer, StepBlock
-from rondel_core.selection import Selector
 from rondel_core.spaces import empty
 from rondel_workers.episodes import Episodes
 from rondel_workers.filming import Film
+
+if TYPE_CHECKING:
+    from rondel_core.selection import Selector
 
 _SAVE_SECONDS = 0.5
 _STEPS_BETWEEN_OFFERS = 20
@@ -63,7 +66,7 @@ class LiveCollection:
     film: Film
     first_station: int
     learner: Pilot | None
-    gate: Selector | None
+    gate: "Selector | None"
     fps: float
     exchange: Callable[[Offer], tuple[list[Answer], bool]]
     hurried: Callable[[], bool]

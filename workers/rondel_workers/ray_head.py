@@ -11,12 +11,15 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from unittest import mock
 
 import psutil
 
 # Steps and labels go through the service, so Ray's object store holds next to nothing.
 _OBJECT_STORE_BYTES = 80 << 20
 _EXIT_SECONDS = 2
+# The autoscaler and the usage reporter, which `ray.init` has no switch for. Each is a Python process to wait for.
+_UNUSED = ("start_monitor", "start_api_server")
 
 
 def main(folder: str, cpus: str) -> None:
@@ -28,14 +31,15 @@ def main(folder: str, cpus: str) -> None:
     try:
         import ray
 
-        ray.init(
-            address="local",
-            num_cpus=int(cpus),
-            include_dashboard=False,
-            object_store_memory=_OBJECT_STORE_BYTES,
-            log_to_driver=False,
-            _temp_dir=folder,
-        )
+        with mock.patch.multiple("ray._private.node.Node", **dict.fromkeys(_UNUSED, mock.DEFAULT)):
+            ray.init(
+                address="local",
+                num_cpus=int(cpus),
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                log_to_driver=False,
+                _temp_dir=folder,
+            )
         print(ray.get_runtime_context().gcs_address, file=report)
     except Exception:
         traceback.print_exc()

@@ -1,7 +1,12 @@
-"""The rollout worker: it steps environments, for collection and for evaluation."""
+"""The rollout worker: it steps environments, for collection and for evaluation.
+
+It imports torch only for a policy, an expert or a selection rule that needs it.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,17 +18,19 @@ from rondel_core.fleet import Act, play, random_actor
 from rondel_core.foresight import Foresight
 from rondel_core.orders import CollectOrder, Contestant, Order, Outcome, PlayOrder
 from rondel_core.policies import checkpoint
-from rondel_core.policies.base import Policy
+from rondel_core.policies.acting import Acting
 from rondel_core.policies.pilot import Pilot
 from rondel_core.records import NO_POLICY
 from rondel_core.samples import Layout
-from rondel_core.selection import Selector, remembered
 from rondel_workers.assignment import Assignment
 from rondel_workers.collection import Collection
 from rondel_workers.episodes import Episodes
 from rondel_workers.filming import Film
 from rondel_workers.live import LiveCollection
 from rondel_workers.remote_expert import RemoteExpert
+
+if TYPE_CHECKING:
+    from rondel_core.selection import Selector
 
 
 class _HurriedError(Exception):
@@ -50,9 +57,12 @@ class RolloutWorker:
         )
         self._arena = problem.fleet(min(spare, self._config.evaluation.envs)) if spare > 0 else self._episodes.fleet
         self._copies = problem.fleet(self._episodes.fleet.size)
-        self._policy: tuple[int, Policy] | None = None
+        self._policy: tuple[int, Acting] | None = None
         self._selector: tuple[int, Selector] | None = None
         self._labeled: tuple[tuple[int, ...], int, Columns | None] = ((), 0, None)
+        if self._config.selection.rule != "all":
+            # Now, and not while a person waits for the first state to be picked.
+            import_module("rondel_core.selection")
 
     def carry_out(self, order: Order) -> Outcome:
         if isinstance(order, CollectOrder):
@@ -106,11 +116,14 @@ class RolloutWorker:
         expert, foresight = None if self._film else self._expert, None
         if expert and self._problem.foresight:
             foresight = Foresight(self._episodes.fleet, self._copies, expert, self._config.policy.horizon - 1)
+        exploration = self._config.exploration
+        relative_noise = exploration.noise * (not order.beta) if order.round else exploration.demonstration_noise
         return Collection(
             order=order,
             config=self._config,
             episodes=self._episodes,
-            rule=Mixing(self._problem.spaces, order.beta, self._config.noise, rng),
+            rule=Mixing(self._problem.spaces, order.beta, self._config.noise, rng, relative_noise),
+            spacing=1 if order.beta else exploration.steps_per_label,
             learner=self._learner(order),
             selector=self._selector_for(order, rng),
             expert=expert,
@@ -135,11 +148,13 @@ class RolloutWorker:
             hurried=self._hurried,
         )
 
-    def _selector_for(self, order: CollectOrder, rng: np.random.Generator) -> Selector | None:
+    def _selector_for(self, order: CollectOrder, rng: np.random.Generator) -> "Selector | None":
         """One for each round, which knows what the whole fleet has had labeled in the rounds before."""
         if self._config.selection.rule == "all" or order.beta == 1:
             return None
         if self._selector is None or self._selector[0] != order.round:
+            from rondel_core.selection import Selector, remembered
+
             retractions, rounds_read, labeled = self._labeled
             if retractions != order.retractions:
                 rounds_read, labeled = 0, None
@@ -147,7 +162,7 @@ class RolloutWorker:
             for index in range(rounds_read, order.round):
                 labeled = remembered(layout, labeled, self._client.read_labels(self._run_id, index, order.retractions))
             self._labeled = order.retractions, order.round, labeled
-            policy = self._policy_of(order.policy_version)
+            policy = self._policy_of(order.policy_version).in_torch()
             self._selector = order.round, Selector(self._config.selection, policy, labeled, rng)
         return self._selector[1]
 
@@ -156,8 +171,8 @@ class RolloutWorker:
             return None
         return Pilot(self._policy_of(order.policy_version), self._episodes.fleet.size)
 
-    def _policy_of(self, version: int) -> Policy:
+    def _policy_of(self, version: int) -> Acting:
         if self._policy is None or self._policy[0] != version:
             data = self._client.get_checkpoint(self._run_id, version)
-            self._policy = version, checkpoint.loads(data, trusted=self._config.policy.own_code).eval()
+            self._policy = version, checkpoint.loads_to_act(data, trusted=self._config.policy.own_code)
         return self._policy[1]

@@ -33,6 +33,8 @@ class Expert:
     """Whether it needs its seat, and so can answer only beside the environment and before the step."""
     remembers: bool = False
     """Whether it must also see every step of an episode, in order."""
+    portable: bool = False
+    """Whether it is plain data, which a worker gets sooner from a pickle than from its file."""
 
     def driver(self, fleet: Fleet) -> Act:
         return lambda observations, steps, slots: self.act(observations, steps, self.seats(fleet, slots))

@@ -11,7 +11,8 @@ import json
 import pickle
 import zipfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,30 +28,14 @@ from stable_baselines3.sac.policies import SACPolicy
 from rondel_core.columns import Array, Columns
 from rondel_core.errors import InputError
 from rondel_core.experts import zoo
-from rondel_core.experts.base import Expert, best
+from rondel_core.experts.base import Expert
 from rondel_core.experts.pickles import read_inert, read_stock
+from rondel_core.experts.sb3_acting import Decision, Input
 from rondel_core.fleet import Seat
-from rondel_core.spaces import Spaces, shape_of
+from rondel_core.spaces import Spaces
+from rondel_core.tracing import trace
 
-
-@dataclass(frozen=True)
-class _Input:
-    """How a column of raw observations becomes what the policy saw in training."""
-
-    column: str
-    time_feature: zoo.TimeFeature | None
-    channels_last: bool
-    statistics: zoo.Statistics | None
-
-    def tensor(self, observations: Columns, step: Array) -> torch.Tensor:
-        values = observations[self.column]
-        if self.time_feature:
-            values = self.time_feature.append(values, step)
-        if self.channels_last:
-            values = values.transpose(0, 3, 1, 2)
-        if self.statistics:
-            values = self.statistics.normalize(values)
-        return torch.from_numpy(values)
+_SAMPLE_ROWS = 3
 
 
 def from_checkpoint(
@@ -65,18 +50,26 @@ def from_checkpoint(
     # As sb3-contrib's RecurrentPPO and MaskablePPO have them.
     remembers, masks = hasattr(policy, "lstm_actor"), "action_masks" in inspect.signature(policy._predict).parameters
 
-    def decide(observations: Columns, step: Array, seats: Sequence[Seat]) -> Array:
-        tensors: Any = {key: part.tensor(observations, step).to(device) for key, part in inputs.items()}
-        with torch.inference_mode():
-            seen = tensors.get(None, tensors)
-            if remembers:
-                actions = _remembering(policy, seen, seats)
-            else:
-                actions = _masked(policy, seen, seats) if masks else _likeliest(policy, seen)
-        actions = actions.reshape(len(step), *shape_of(spaces.action))
-        return policy.unscale_action(actions) if policy.squash_output else actions
+    likeliest, gives_scores = _likeliest(policy)
 
-    return Expert(path.name, spaces, decide, live=remembers or masks, remembers=remembers)
+    def nested(tensors: dict[str, torch.Tensor]) -> Any:
+        by_key = {key: tensors[part.column] for key, part in inputs.items()}
+        return by_key.get(None, by_key)
+
+    def network(columns: Columns, seats: Sequence[Seat] = ()) -> Array:
+        seen = nested({name: torch.from_numpy(values).to(device) for name, values in columns.items()})
+        with torch.inference_mode():
+            if remembers:
+                return _remembering(policy, seen, seats)
+            return _masked(policy, seen, seats) if masks else likeliest(seen).numpy(force=True)
+
+    live, program = remembers or masks, None
+    decide = Decision([*inputs.values()], network, spaces.action, gives_scores, policy.squash_output, live)
+    if not live and device == "cpu":
+        sample = decide.prepared(spaces.plain_observations(_SAMPLE_ROWS), np.arange(_SAMPLE_ROWS))
+        program = trace(lambda tensors: likeliest(nested(tensors)), sample, {})
+    decide = replace(decide, network=program or network)
+    return Expert(path.name, spaces, decide, live=live, remembers=remembers, portable=program is not None)
 
 
 def _remembering(policy: Any, observations: Any, seats: Sequence[Seat]) -> Array:
@@ -94,23 +87,28 @@ def _masked(policy: Any, observations: Any, seats: Sequence[Seat]) -> Array:
     return np.asarray(policy._predict(observations, deterministic=True, action_masks=allowed).numpy(force=True))
 
 
-def _likeliest(policy: BasePolicy, observations: Any) -> Array:
-    """What `predict` computes, less its copies and mode switches.
+def _likeliest(policy: BasePolicy) -> tuple[Callable[[Any], torch.Tensor], bool]:
+    """What `predict` computes, less its copies and mode switches, and whether that is a score for each action.
 
     The stock policies skip their distribution too: on a small batch it costs as much as the network.
     """
     if type(policy) is SACPolicy:
         actor = policy.actor
-        features = actor.extract_features(observations, actor.features_extractor)
-        return np.asarray(actor.mu(actor.latent_pi(features)).tanh().numpy(force=True))
+        return lambda seen: actor.mu(
+            actor.latent_pi(actor.extract_features(seen, actor.features_extractor))
+        ).tanh(), False
     simple = isinstance(policy.action_space, Box | Discrete) and not policy.squash_output
     if type(policy) is ActorCriticPolicy and simple:
-        features = BasePolicy.extract_features(policy, observations, policy.pi_features_extractor)
-        outputs: Array = policy.action_net(policy.mlp_extractor.forward_actor(features)).numpy(force=True)
-        return outputs if isinstance(policy.action_space, Box) else best(outputs)
+
+        def outputs(seen: Any) -> torch.Tensor:
+            features = BasePolicy.extract_features(policy, seen, policy.pi_features_extractor)
+            result: torch.Tensor = policy.action_net(policy.mlp_extractor.forward_actor(features))
+            return result
+
+        return outputs, isinstance(policy.action_space, Discrete)
     if type(policy) is DQNPolicy:
-        return best(policy.q_net(observations).numpy(force=True))
-    return policy._predict(observations, deterministic=True).numpy(force=True)
+        return policy.q_net, True
+    return partial(policy._predict, deterministic=True), False
 
 
 def _read(path: Path, unpickle: Callable[[bytes], Any]) -> tuple[BasePolicy, dict[str, Any]]:
@@ -209,7 +207,7 @@ def _inputs(
     spaces: Spaces,
     config: zoo.Config,
     statistics: dict[str | None, zoo.Statistics],
-) -> dict[str | None, _Input]:
+) -> dict[str | None, Input]:
     """The policy's inputs by Dict key, or under None for a plain space."""
     saved, given = _parts(policy.observation_space), _parts(spaces.observation)
     misfit = _misfit(path, "observations", policy.observation_space, spaces.observation)
@@ -230,7 +228,7 @@ def _inputs(
                 raise misfit
         elif _outline(wanted) != _outline(space):
             raise misfit
-        inputs[key] = _Input(columns[key], time_feature, channels_last, statistics.get(key))
+        inputs[key] = Input(columns[key], time_feature, channels_last, statistics.get(key))
     if any(key not in saved or part.mean.shape != saved[key].shape for key, part in statistics.items()):
         shapes = ", ".join(f"{key or 'shape'} {part.mean.shape}" for key, part in statistics.items())
         raise InputError(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -45,6 +45,13 @@ class Policy(nn.Module, ABC):
         """Fit the normalisers to a sample of the aggregate, shaped as for `loss`."""
         self.encoder.calibrate(observations)
         self.reach = int((valid.float().mean(0) >= _TRAINED_SHARE).sum())
+
+    def chunks(self, windows: Columns, deterministic: bool) -> Array:
+        with torch.inference_mode():
+            return (self.eval() if self.training else self).forward(tensors(windows), deterministic).numpy()
+
+    def in_torch(self) -> Self:
+        return self
 
     @abstractmethod
     def forward(self, observations: Tensors, deterministic: bool = True) -> Tensor:

@@ -1,12 +1,11 @@
 """The one inference boundary: NumPy in, actions inside the action space out."""
 
 import numpy as np
-import torch
 
 from rondel_core.columns import Array, Columns, take
 from rondel_core.errors import UserCodeError
 from rondel_core.history import History
-from rondel_core.policies.base import Policy, tensors
+from rondel_core.policies.acting import Acting
 from rondel_core.spaces import shape_of
 
 _NEVER = -(1 << 40)
@@ -15,9 +14,8 @@ _NEVER = -(1 << 40)
 class Pilot:
     """Drives the environments in numbered slots with one policy, and keeps each one's history and chunk."""
 
-    def __init__(self, policy: Policy, slots: int) -> None:
-        self.policy = policy.eval() if policy.training else policy
-        config = policy.config
+    def __init__(self, policy: Acting, slots: int) -> None:
+        self.policy, config = policy, policy.config
         self._history = History(policy.spaces, config.history, slots)
         self._stride = min(config.stride, policy.reach)
         self._span = policy.reach if config.blend else self._stride
@@ -46,8 +44,7 @@ class Pilot:
         self._planned_at[slots] = _NEVER
 
     def _plan(self, windows: Columns, steps: Array, deterministic: bool) -> Array:
-        with torch.inference_mode():
-            plans = self.policy.forward(tensors(windows), deterministic).numpy()[:, : self._span]
+        plans = self.policy.chunks(windows, deterministic)[:, : self._span]
         if not (finite := np.isfinite(plans)).all():
             step = steps[np.argwhere(~finite)[0, 0]]
             raise UserCodeError(f"At step {step}, the policy {self.policy.config.kind} gave NaN or infinity.")

@@ -1,15 +1,18 @@
 """A trained policy as its users call it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rondel_core.columns import Array
 from rondel_core.errors import InputError
-from rondel_core.policies.base import Policy
+from rondel_core.policies.acting import Acting
 from rondel_core.policies.pilot import Pilot
 from rondel_core.spaces import shape_of
+
+if TYPE_CHECKING:
+    from rondel_core.policies.base import Policy
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,15 @@ class State:
 
 
 class Player:
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy.eval()
-        self.observation_space = policy.spaces.observation
-        self.action_space = policy.spaces.action
+    def __init__(self, acting: Acting) -> None:
+        self.acting = acting
+        self.observation_space = acting.spaces.observation
+        self.action_space = acting.spaces.action
+
+    @property
+    def policy(self) -> "Policy":
+        """The torch module."""
+        return self.acting.in_torch().eval()
 
     def predict(
         self,
@@ -38,7 +46,7 @@ class Player:
         With history or chunks, give back the state that the last call returned. None starts new episodes, as
         does `episode_start` for the rows where it is true.
         """
-        spaces = self.policy.spaces
+        spaces = self.acting.spaces
         try:
             values = {
                 name: np.array(value, spaces.leaves[name].dtype) for name, value in spaces.split(observation).items()
@@ -57,8 +65,8 @@ class Player:
         if fault := spaces.first_fault(columns):
             raise InputError(f"The policy was given {fault[1]}.")
         rows = batch[0] if batch else 1
-        remembers = self.policy.config.remembers
-        now = state if remembers and state is not None else State(Pilot(self.policy, rows), np.zeros(rows, np.int64))
+        remembers = self.acting.config.remembers
+        now = state if remembers and state is not None else State(Pilot(self.acting, rows), np.zeros(rows, np.int64))
         if not (isinstance(now, State) and len(now.steps) == rows):
             raise InputError(f"The state is not one that this policy returned for a batch of {rows}.")
         if remembers and episode_start is not None:
