@@ -5,7 +5,8 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
 import httpx
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 10
 _ERRORS = {403: RondelError, 404: NotFoundError, 409: RondelError, 429: BusyError, 503: UnavailableError}
+_adapter: Any = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def _request(client: httpx.Client, path: str, shape: type[T], body: object = Non
             raise AuthError(f"The service at {client.base_url} refused the token. Each start makes a new one.")
         if reply.status_code in _ERRORS:
             raise _ERRORS[reply.status_code](reply.json()["detail"])
-        return TypeAdapter(shape).validate_json(reply.raise_for_status().content)
+        return cast(T, _adapter(shape).validate_json(reply.raise_for_status().content))
     except httpx.TransportError as error:
         raise _no_answer(client.base_url, error) from None
     except (httpx.HTTPStatusError, ValueError, KeyError):

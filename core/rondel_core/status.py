@@ -10,6 +10,9 @@ Mode: TypeAlias = Literal["scripted", "takeover", "gate", "queue"]
 AN_EXPERT = "a remote expert"
 """One of the things that a run can be `awaiting`."""
 
+ROUNDS_KEPT = 16_384
+"""The size of a cache of converted rounds. Watchers poll, and few rounds change from one time to the next."""
+
 
 class State(StrEnum):
     RUNNING = "running"

@@ -1,6 +1,9 @@
 """Who has worked on a run: its rollout workers and its labelers."""
 
-from sqlalchemy import func, select, union_all
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import func, select
 
 from rondel_core.people import Activity, LabelerActivity, WorkerActivity
 from rondel_db.database import Database
@@ -14,39 +17,43 @@ def of_run(db: Database, run_id: str) -> Activity:
         .group_by(blocks.c.worker)
         .order_by(blocks.c.worker)
     )
-    sums = (func.sum(labels.c.size), func.sum(labels.c.used), func.sum(labels.c.seconds))
-    by_labeler = (
-        select(labels.c.labeler, *sums, db.now - func.max(labels.c.created_at))
+    by_pair = (
+        select(
+            labels.c.labeler,
+            labels.c.compared_with,
+            *(func.sum(labels.c[name]).label(name) for name in ("size", "used", "seconds", "agreement")),
+            func.count(labels.c.agreement).label("compared"),
+            (db.now - func.max(labels.c.created_at)).label("ago"),
+        )
         .filter_by(run_id=run_id)
-        .group_by(labels.c.labeler)
+        .group_by(labels.c.labeler, labels.c.compared_with)
         .order_by(labels.c.labeler)
     )
-    # A comparison is stored with the second answer, and counts for both people.
-    sides = union_all(
-        *(
-            select(name.label("name"), labels.c.agreement).filter_by(run_id=run_id).where(labels.c.agreement >= 0)
-            for name in (labels.c.labeler, labels.c.compared_with)
-        )
-    ).subquery()
-    by_side = select(sides.c.name, func.count(), func.avg(sides.c.agreement)).group_by(sides.c.name)
     with db.read() as connection:
-        compared = {name: (count, mean) for name, count, mean in connection.execute(by_side)}
-        return Activity(
-            workers=[
-                WorkerActivity(index=index, steps=steps, seen_seconds_ago=ago)
-                for index, steps, ago in connection.execute(by_worker)
-            ],
-            labelers=[
-                LabelerActivity(
-                    name=name,
-                    labels=given,
-                    unused=given - used,
-                    seconds=seconds,
-                    labels_per_minute=60 * given / seconds if seconds else None,
-                    compared=compared.get(name, (0, None))[0],
-                    agreement=compared.get(name, (0, None))[1],
-                    seen_seconds_ago=ago,
-                )
-                for name, given, used, seconds, ago in connection.execute(by_labeler)
-            ],
-        )
+        workers, pairs = (connection.execute(statement).all() for statement in (by_worker, by_pair))
+    given: dict[str, list[Any]] = {}
+    compared: dict[str, list[Any]] = {}
+    for pair in pairs:
+        given.setdefault(pair.labeler, []).append(pair)
+        # A comparison is stored with the second answer, and counts for both people.
+        for name in (pair.labeler, pair.compared_with) if pair.compared else ():
+            compared.setdefault(name, []).append(pair)
+    return Activity(
+        workers=[WorkerActivity(index=index, steps=steps, seen_seconds_ago=ago) for index, steps, ago in workers],
+        labelers=[_labeler(name, own, compared.get(name, ())) for name, own in given.items()],
+    )
+
+
+def _labeler(name: str, own: Sequence[Any], compared: Sequence[Any]) -> LabelerActivity:
+    given, seconds = sum(pair.size for pair in own), sum(pair.seconds for pair in own)
+    count = sum(pair.compared for pair in compared)
+    return LabelerActivity(
+        name=name,
+        labels=given,
+        unused=given - sum(pair.used for pair in own),
+        seconds=seconds,
+        labels_per_minute=60 * given / seconds if seconds else None,
+        compared=count,
+        agreement=sum(pair.agreement for pair in compared) / count if count else None,
+        seen_seconds_ago=min(pair.ago for pair in own),
+    )

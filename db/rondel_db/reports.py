@@ -1,19 +1,29 @@
 """The status of runs, as the database has it."""
 
+import json
+from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Text, bindparam, cast, func, select
 
 from rondel_core.config import REMOTE, RunConfig
-from rondel_core.status import AN_EXPERT, Phase, RoundStatus, RunStatus, Seconds, State
+from rondel_core.status import AN_EXPERT, ROUNDS_KEPT, Phase, RoundStatus, RunStatus, Seconds, State
 from rondel_db.control import is_paused, waiting
 from rondel_db.database import Database
 from rondel_db.labels import tainted
 from rondel_db.runs import no_such_run
 from rondel_db.tables import blocks, labels, queries, rounds, runs
 
+_NO_EFFORT = (0, None)
 _SHOWN = [column for column in runs.c if column.name not in ("spaces", "fingerprint")]
+_ADDED = select(labels.c.round, func.sum(labels.c.used)).filter_by(run_id=bindparam("id")).group_by(labels.c.round)
+_FIGURES = ("round", "beta", "loss", "held_out_loss", "novel_fraction", *(f"{x}_seconds" for x in Seconds.model_fields))
+_ROUNDS = (
+    select(*rounds.c[_FIGURES], cast(rounds.c.evaluation, Text))
+    .filter_by(run_id=bindparam("id"))
+    .order_by(rounds.c.round)
+)
 
 
 def status(db: Database, run_id: str) -> RunStatus:
@@ -33,28 +43,13 @@ def all_statuses(db: Database) -> list[RunStatus]:
 
 def _status(connection: Connection, run: Any) -> RunStatus:
     config = RunConfig.model_validate(run.config)
-    by_round = select(labels.c.round, func.sum(labels.c.used)).filter_by(run_id=run.id).group_by(labels.c.round)
-    added: dict[int, int] = dict(connection.execute(by_round).all())
+    added: dict[int, int] = dict(connection.execute(_ADDED, {"id": run.id}).all())
     efforts = {} if config.mode == "scripted" else _efforts(connection, run.id, config)
 
     shown, total = [], 0
-    for row in connection.execute(select(rounds).filter_by(run_id=run.id).order_by(rounds.c.round)):
-        total += added.get(row.round, 0)
-        seconds = Seconds(collect=row.collect_seconds, train=row.train_seconds, evaluate=row.evaluate_seconds)
-        shown.append(
-            RoundStatus(
-                **(row.evaluation or {}),
-                **efforts.get(row.round, {}),
-                index=row.round,
-                beta=row.beta,
-                labels=added.get(row.round, 0),
-                total_labels=total,
-                loss=row.loss,
-                held_out_loss=row.held_out_loss,
-                novel_fraction=row.novel_fraction,
-                seconds=seconds,
-            )
-        )
+    for row in connection.execute(_ROUNDS, {"id": run.id}).all():
+        total += (new := added.get(row[0], 0))
+        shown.append(_round(tuple(row), new, total, efforts.get(row[0], _NO_EFFORT)))
 
     awaiting = run.awaiting or (AN_EXPERT if config.expert == REMOTE and _unattended(connection, run) else None)
     state, quota = _state(run, config, awaiting), config.quota(max(len(shown) - 1, 0))
@@ -79,7 +74,7 @@ def _status(connection: Connection, run: Any) -> RunStatus:
         labels_per_round=max(quota, added.get(0, 0)) if config.demos and len(shown) < 2 else quota,
         closes_in=max(round(run.closes_at - (run.paused_at or run.now)), 0) if run.closes_at and state.live else None,
         stopping=run.stopping and state.live,
-        human_seconds=sum(effort["human_seconds"] for effort in efforts.values()),
+        human_seconds=sum(seconds for seconds, _ in efforts.values()),
         budget_labels=config.budget.labels,
         budget_minutes=config.budget.minutes,
         incidents=incidents,
@@ -94,6 +89,24 @@ def _status(connection: Connection, run: Any) -> RunStatus:
         best_round=run.best_round,
         final=run.final,
         rounds=tuple(shown),
+    )
+
+
+@lru_cache(ROUNDS_KEPT)
+def _round(row: tuple[Any, ...], added: int, total: int, effort: tuple[float, float | None]) -> RoundStatus:
+    index, beta, loss, held_out_loss, novel_fraction, collect, train, evaluate, evaluation = row
+    return RoundStatus(
+        **json.loads(evaluation or "{}"),
+        index=index,
+        beta=beta,
+        labels=added,
+        total_labels=total,
+        loss=loss,
+        held_out_loss=held_out_loss,
+        novel_fraction=novel_fraction,
+        seconds=Seconds(collect=collect, train=train, evaluate=evaluate),
+        human_seconds=effort[0],
+        return_on_effort=effort[1],
     )
 
 
@@ -114,13 +127,13 @@ def _unattended(connection: Connection, run: Any) -> bool:
     return run.phase == Phase.COLLECT and last_lease is not None and last_lease <= run.now
 
 
-def _efforts(connection: Connection, run_id: str, config: RunConfig) -> dict[int, dict[str, Any]]:
+def _efforts(connection: Connection, run_id: str, config: RunConfig) -> dict[int, tuple[float, float]]:
     """By round: people's time, and Fleet-DAgger's return on it, with that time in minutes."""
     rewards = select(blocks.c.round, func.sum(blocks.c.reward)).filter_by(run_id=run_id).group_by(blocks.c.round)
     reward: dict[int, float] = dict(connection.execute(rewards).all())
     people = select(labels.c.round, func.sum(labels.c.seconds), func.count(labels.c.labeler.distinct()))
     envs = config.rollout_workers * config.envs_per_worker
     return {
-        index: {"human_seconds": seconds, "return_on_effort": count / envs * reward.get(index, 0) / (1 + seconds / 60)}
+        index: (seconds, count / envs * reward.get(index, 0) / (1 + seconds / 60))
         for index, seconds, count in connection.execute(people.filter_by(run_id=run_id).group_by(labels.c.round))
     }

@@ -3,16 +3,18 @@
 import json
 import math
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from google.protobuf import json_format
+from google.protobuf.message import Message
 
 from rondel_core.columns import Array, Columns
 from rondel_core.errors import InputError
 from rondel_core.orders import CollectOrder
 from rondel_core.outline import Outline
 from rondel_core.records import Answer, Labels, Offer, StepBlock
-from rondel_core.status import Replica, RunStatus
+from rondel_core.status import ROUNDS_KEPT, Replica, RoundStatus, RunStatus
 from rondel_proto.v1 import columns_pb2, labeling_pb2, monitoring_pb2
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -116,14 +118,12 @@ def decode_answer(message: labeling_pb2.Answer) -> Answer:
 
 
 def encode_status(status: RunStatus) -> monitoring_pb2.RunStatus:
-    return json_format.ParseDict(status.model_dump(mode="json"), monitoring_pb2.RunStatus())
+    return monitoring_pb2.RunStatus(**status.model_dump(exclude={"rounds"}), rounds=map(_encode_round, status.rounds))
 
 
 def decode_status(message: monitoring_pb2.RunStatus) -> RunStatus:
-    fields = json_format.MessageToDict(
-        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
-    )
-    return RunStatus.model_validate(fields)
+    rounds = [_decode_round(one.SerializeToString()) for one in message.rounds]
+    return RunStatus.model_validate(_fields(message) | {"rounds": rounds})
 
 
 def encode_outline(outline: Outline) -> monitoring_pb2.Outline:
@@ -144,6 +144,22 @@ def decode_replica(message: monitoring_pb2.Replica) -> Replica:
 def pieces(data: bytes) -> Iterator[bytes]:
     for start in range(0, len(data), _PIECE_BYTES):
         yield data[start : start + _PIECE_BYTES]
+
+
+@lru_cache(ROUNDS_KEPT)
+def _encode_round(done: RoundStatus) -> monitoring_pb2.RoundStatus:
+    return monitoring_pb2.RoundStatus(**done.model_dump())
+
+
+@lru_cache(ROUNDS_KEPT)
+def _decode_round(data: bytes) -> RoundStatus:
+    return RoundStatus.model_validate(_fields(monitoring_pb2.RoundStatus.FromString(data)))
+
+
+def _fields(message: Message) -> dict[str, Any]:
+    """Without those that are optional and absent. Protobuf's own conversion is written in Python, and is slow."""
+    names = (one.name for one in message.DESCRIPTOR.fields if not one.has_presence or message.HasField(one.name))
+    return {name: _fields(value) if isinstance(value := getattr(message, name), Message) else value for name in names}
 
 
 def _encode_labels(given: Labels) -> labeling_pb2.LiveLabels:

@@ -22,6 +22,8 @@ router = APIRouter(dependencies=[Depends(viewer)])
 
 Index = Annotated[int, Path(ge=0, lt=2**63)]
 
+_DRIVERS = [driver.name.lower() for driver in Driver]
+
 
 @router.get("/api/me")
 async def get_caller(person: Annotated[Person, Depends(viewer)]) -> Person:
@@ -90,9 +92,9 @@ async def get_episode(service: TheService, run_id: str, episode: Index) -> Episo
     return Episode.model_validate(
         {
             "episode": episode,
-            "driver": [Driver(driver).name.lower() for driver in steps["driver"].tolist()],
+            "driver": [_DRIVERS[driver] for driver in steps["driver"].tolist()],
             "proposal": _where(steps["proposal"], steps["has_proposal"]),
-            "executed": [frames.flat(action) for action in steps["executed"]],
+            "executed": _listed(steps["executed"]),
             "label": _where(steps["label"], steps["labeler"]),
             "labeler": steps["labeler"].tolist(),
             "reward": steps["reward"].tolist(),
@@ -112,5 +114,10 @@ async def get_step(service: TheService, run_id: str, episode: Index, step: Index
     return frames.moment(spaces, frames.moments(spaces.observations_in(row), row["step"], [image]), 0)
 
 
+def _listed(actions: Array) -> list[list[float]]:
+    rows: list[list[float]] = actions.reshape(len(actions), -1).astype(float).tolist()
+    return rows
+
+
 def _where(actions: Array, present: Array) -> list[list[float] | None]:
-    return [frames.flat(action) if there else None for action, there in zip(actions, present, strict=True)]
+    return [action if there else None for action, there in zip(_listed(actions), present.tolist(), strict=True)]
