@@ -152,14 +152,16 @@ def status(
     db: Db = None,
 ) -> None:
     """Show a run's state and its rounds."""
-    from rondel.view import View
     from rondel.watching import changes, status_source
 
     with status_source(target, run, db) as read:
         if as_json:
             for found in changes(read) if watch else [read()]:
                 print(found.model_dump_json(indent=None if watch else 2), flush=True)
-        elif watch:
+            return
+        from rondel.view import View
+
+        if watch:
             View().watch(read)
         else:
             View().show(read())
@@ -232,7 +234,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    # The libraries that a run loads make a great many objects that stay. Collecting them at exit takes a second.
+    # The libraries make a great many objects that stay. Searching them for garbage, as they load and at exit, is slow.
+    gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     try:
         app(prog_name="rondel")

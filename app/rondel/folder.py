@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -20,6 +20,7 @@ from rondel_core.links import Link
 
 FORMAT_VERSION = 1
 
+_CHECKPOINT = "round-{:04d}.safetensors"
 # Long enough to outlast another process that only looks whether the lock is held.
 _LOCK_SECONDS = 2
 
@@ -85,7 +86,11 @@ class RunFolder:
         return [RunFolder(one.parent) for one in sorted(found, key=lambda one: -one.stat().st_mtime)]
 
     def checkpoint(self, round_index: int) -> Path:
-        return self._checkpoints / f"round-{round_index:04d}.safetensors"
+        return self._checkpoints / _CHECKPOINT.format(round_index)
+
+    def lacking_checkpoints(self, rounds: Iterable[int]) -> list[int]:
+        names = {*os.listdir(self._checkpoints)} if self._checkpoints.is_dir() else ()  # noqa: PTH208
+        return [index for index in rounds if _CHECKPOINT.format(index) not in names]
 
     def holds(self, path: Path) -> bool:
         """Whether `path` is one of the run's own files."""

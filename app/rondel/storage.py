@@ -1,4 +1,7 @@
-"""From a run's folder to its database, and its checkpoints back to the folder."""
+"""From a run's folder to its database, and its checkpoints back to the folder.
+
+Opening a database loads neither NumPy nor Gymnasium, so that a short command starts quickly.
+"""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,7 +12,6 @@ from sqlalchemy import URL
 from rondel.folder import Manifest, RunFolder
 from rondel_core.errors import InputError, NotFoundError, UnavailableError
 from rondel_core.files import replacing
-from rondel_db import reports, rounds
 from rondel_db.database import Database, parse_url, without_password
 
 
@@ -50,6 +52,8 @@ def opened(folder: RunFolder, db: str | None = None) -> Iterator[tuple[Database,
 
 def adopt(folder: RunFolder, db: str | None, run: str) -> None:
     """Give a run in a shared database a folder here, as when the machine that had its folder is gone."""
+    from rondel_db import reports
+
     if db is None:
         raise InputError("--run needs --db, the database that has the run.")
     with closing(existing(db)) as database:
@@ -65,9 +69,11 @@ def adopt(folder: RunFolder, db: str | None, run: str) -> None:
 
 def copy_policies(database: Database, run_id: str, folder: RunFolder) -> None:
     """Bring the folder's policy files up to date, so that loading one needs no database."""
+    from rondel_db import reports, rounds
+
     status = reports.status(database, run_id)
-    wanted = {folder.checkpoint(done.index): done.index for done in status.rounds if done.loss is not None}
-    wanted = {path: index for path, index in wanted.items() if not path.exists()}
+    lacking = folder.lacking_checkpoints(done.index for done in status.rounds if done.loss is not None)
+    wanted = {folder.checkpoint(index): index for index in lacking}
     if status.best_round is not None:
         wanted[folder.best_policy] = status.best_round
     for path, index in wanted.items():

@@ -93,7 +93,7 @@ class Database:
                 current = schema.is_current(connection)
             if not current:
                 with self.write() as connection:
-                    schema.upgrade(connection)
+                    schema.make_current(connection)
         except BaseException:
             self.close()
             raise

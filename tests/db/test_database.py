@@ -15,8 +15,13 @@ from rondel_db import ownership, reports, runs, schema, tables
 from rondel_db.database import Database
 
 
-def test_migrations_build_the_declared_tables_and_end_at_head(db):
-    with db.read() as connection:
+@pytest.mark.parametrize("begun_at", [None, "0001"])
+def test_new_and_migrated_databases_have_the_declared_tables_and_are_at_head(database_url, begun_at):
+    if begun_at:
+        with (engine := create_engine(database_url)).begin() as connection:
+            schema.upgrade(connection, begun_at)
+        engine.dispose()
+    with closing(Database(database_url)) as db, db.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         assert compare_metadata(context, tables.metadata) == []
         scripts = ScriptDirectory.from_config(schema.alembic_config(connection))
