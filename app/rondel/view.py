@@ -15,8 +15,9 @@ from rich.progress import (
     TextColumn,
     TimeElapsedColumn,
 )
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.table import Table
-from rich.text import Text
 
 from rondel.folder import RunFolder
 from rondel_core.config import NONE
@@ -39,6 +40,7 @@ _WIDTHS = {
     "train": 6,
     "eval": 6,
 }
+_ENDS = [Segment(" ")] * (len(_WIDTHS) - 1) + [Segment.line()]
 _PHASES = {
     Phase.START: "starting workers",
     Phase.BASELINE: "measuring the expert",
@@ -217,10 +219,15 @@ class View:
                 self.note("Open the link in a browser to teach.", "cyan")
             self.note("\n" + " ".join(name.rjust(width) for name, width in _WIDTHS.items()), "bold")
             self._rows_shown = 0
-        for done in status.rounds[self._rows_shown :]:
-            if done.episodes:
-                self._console.print(_row(done))
-                self._rows_shown += 1
+        if new := _settled(status)[self._rows_shown :]:
+            self._console.print(Segments(cell for done in new for cell in _row(done)), end="")
+            self._rows_shown += len(new)
+
+
+def _settled(status: RunStatus) -> tuple[RoundStatus, ...]:
+    """The rounds that will get no first evaluation any more. Not every round has one."""
+    known = (done for done in reversed(status.rounds) if done.episodes or not (status.state.live or done.loss is None))
+    return status.rounds[: next((done.index + 1 for done in known), 0)]
 
 
 def _activity(status: RunStatus) -> str:
@@ -230,8 +237,9 @@ def _activity(status: RunStatus) -> str:
         return f"waiting for {status.awaiting}"
     if status.phase in (Phase.COLLECT, Phase.TRAIN, Phase.EVALUATE) and status.rounds:
         # Collection can be ahead of the other phases.
-        behind = (one for one in status.rounds if not one.episodes and status.phase != Phase.COLLECT)
-        return f"{_PHASES[status.phase]} round {next(behind, status.rounds[-1]).index}"
+        trained = next((done.index for done in reversed(status.rounds) if done.loss is not None), -1)
+        index = {Phase.TRAIN: trained + 1, Phase.EVALUATE: max(trained, 0)}.get(status.phase, status.rounds[-1].index)
+        return f"{_PHASES[status.phase]} round {min(index, status.rounds[-1].index)}"
     return _PHASES[status.phase] if status.phase else ""
 
 
@@ -241,7 +249,8 @@ def _loss(value: float | None) -> str:
     return f"{value:.4f}"[:6] if abs(value) < 1000 else f"{value:.0e}"
 
 
-def _row(done: RoundStatus) -> Text:
+def _row(done: RoundStatus) -> Iterator[Segment]:
+    """As segments, since laying out a thousand rows as text would take longer than the rest of the command."""
     half = None if done.return_high is None or done.return_mean is None else done.return_high - done.return_mean
     score = done.score or 0
     colour = "green" if score >= _GOOD_SCORE else "yellow" if score >= _FAIR_SCORE else "red"
@@ -252,10 +261,10 @@ def _row(done: RoundStatus) -> Text:
         (_loss(done.loss), ""),
         (number(done.return_mean), ""),
         (number(half, done.return_mean), "dim"),
-        (number(done.score), f"bold {colour}"),
+        (number(done.score), f"bold {colour}" if done.score is not None else ""),
         (f"{done.novel_fraction or 0:.0%}", ""),
         *((f"{seconds:.{2 if seconds < 100 else 0}f}s", "dim") for _, seconds in done.seconds),
     )
-    return Text(" ").join(
-        Text(text.rjust(width), style) for (text, style), width in zip(cells, _WIDTHS.values(), strict=True)
-    )
+    for (text, style), width, end in zip(cells, _WIDTHS.values(), _ENDS, strict=True):
+        yield Segment(text.rjust(width), Style.parse(style) if style else None)
+        yield end
