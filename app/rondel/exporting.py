@@ -59,7 +59,7 @@ def export_data(
                 if whole:
                     yield block
                 elif (labeled := block.pop("labeled")).any():
-                    yield take(block, labeled)
+                    yield block if labeled.all() else take(block, labeled)
             if not count:
                 filters = wanted is not None or labeler or corrections
                 raise InputError(f"The run has no labels {'that pass the filters' if filters else 'yet'} to export.")

@@ -9,13 +9,19 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, select
+from sqlalchemy import bindparam, select
 
 from rondel_core.columns import Array, Columns, concatenate, length, take, unpack
 from rondel_core.samples import Layout, Span, enter_labels, no_chunks
 from rondel_db.database import Database
 from rondel_db.labels import in_force, parts_of, read_steps
 from rondel_db.tables import blocks, labels, retractions
+
+_KEY = (blocks.c.run_id, blocks.c.round, blocks.c.attempt, blocks.c.worker, blocks.c.sequence)
+_FINALS = select(blocks.c.finals).filter_by(id=bindparam("block"))
+_RETRACTIONS = select(retractions).filter_by(run_id=bindparam("run"))
+_LABELED = select(labels.c.block_id).filter_by(run_id=bindparam("run"), round=bindparam("index"))
+_LABELED_BLOCKS = select(blocks.c.id, *_KEY).where(blocks.c.id.in_(_LABELED)).order_by(*_KEY)
 
 
 def steps(
@@ -33,7 +39,7 @@ def steps(
         with db.read() as connection:
             taken = dict(sorted(read_steps(connection, block.id).items()))
             parts = parts_of(connection, block.id, taken, retracted)
-            finals = with_finals and connection.scalar(select(blocks.c.finals).filter_by(id=block.id))
+            finals = with_finals and connection.scalar(_FINALS, {"block": block.id})
         chunks = no_chunks(taken["executed"], horizon)
         for part in (part for part in parts if labeler in (None, part.labeler)):
             enter_labels(chunks, part.rows[part.counts], part.counted())
@@ -60,9 +66,9 @@ def samples(
     Later rounds have no part in them, so they are the same whenever they are read.
     """
     with db.read() as connection:
-        known = connection.execute(select(retractions).filter_by(run_id=run_id))
+        known = connection.execute(_RETRACTIONS, {"run": run_id}) if retraction_ids else ()
         retracted = [one for one in known if one.id in retraction_ids]
-        found = _labeled_blocks(connection, run_id, round_index)
+        found = connection.execute(_LABELED_BLOCKS, {"run": run_id, "index": round_index}).all()
 
     @lru_cache(maxsize=3)
     def read(block_id: int) -> tuple[Columns, Array]:
@@ -86,15 +92,6 @@ def samples(
         while len(span.lacks_later) and (later := _neighbour(db, later, 1)) and later.round <= round_index:
             span.widen(read(later.id)[0], span.lacks_later)
         yield from span.samples()
-
-
-_KEY = (blocks.c.run_id, blocks.c.round, blocks.c.attempt, blocks.c.worker, blocks.c.sequence)
-
-
-def _labeled_blocks(connection: Connection, run_id: str, round_index: int) -> Sequence[Any]:
-    wanted = select(labels.c.block_id).filter_by(run_id=run_id, round=round_index)
-    found = select(blocks.c.id, *_KEY).where(blocks.c.id.in_(wanted))
-    return connection.execute(found.order_by(*_KEY)).all()
 
 
 def _neighbour(db: Database, block: Any, direction: int) -> Any:

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from rondel_core.columns import Array, Columns, length, take, unpack
 from rondel_db.tables import blocks, labels, retractions, rounds
+
+# Built once, since building a statement takes longer than reading a small block.
+_STEPS = select(blocks.c.data).filter_by(id=bindparam("block")).execution_options(binary=True)
+_PARTS = select(labels).filter_by(block_id=bindparam("block")).order_by(labels.c.id)
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,7 @@ class Part:
 
 
 def read_steps(connection: Connection, block_id: int) -> Columns:
-    wanted = select(blocks.c.data).filter_by(id=block_id).execution_options(binary=True)
-    return unpack(connection.execute(wanted).scalar_one())
+    return unpack(connection.execute(_STEPS, {"block": block_id}).scalar_one())
 
 
 def in_force(connection: Connection, run_id: str) -> Sequence[Any]:
@@ -73,7 +76,7 @@ def all_retracted(connection: Connection, run_id: str, index: int) -> bool:
 def parts_of(connection: Connection, block_id: int, steps: Columns, retracted: Sequence[Any]) -> list[Part]:
     """The labels of the block whose steps are `steps`, oldest first."""
     parts, labeled = [], np.zeros(length(steps), np.bool_)
-    for row in connection.execute(select(labels).filter_by(block_id=block_id).order_by(labels.c.id)):
+    for row in connection.execute(_PARTS, {"block": block_id}):
         data = unpack(row.data)
         rows, actions = data.pop("rows"), data.pop("actions")
         part = Part(row.id, row.round, row.used, row.labeler, rows, actions, details=data, counts=~labeled[rows])

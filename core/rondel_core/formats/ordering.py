@@ -16,13 +16,13 @@ def in_order(blocks: Iterable[Columns], folder: Path) -> Iterator[Columns]:
         stretches, written, record = [], 0, None
         for block in blocks:
             record = record or np.dtype([(name, column.dtype, column.shape[1:]) for name, column in block.items()])
-            order, records = np.lexsort((block["step"], block["episode"])), np.empty(length(block), record)
+            records, order = np.empty(length(block), record), np.lexsort((block["step"], block["episode"]))
             for name, column in block.items():
-                records[name] = column[order]
+                records[name] = column.take(order, axis=0)
             starts = np.flatnonzero(np.diff(records["episode"], prepend=-1))
             sizes = np.diff(starts, append=len(records))
             stretches.append(np.c_[records["episode"][starts], records["step"][starts], written + starts, sizes])
-            written += spool.write(records.tobytes()) // record.itemsize
+            written += spool.write(records.view(np.uint8).data) // record.itemsize
         if record is None:
             return
         table, held = np.concatenate(stretches), bytearray()

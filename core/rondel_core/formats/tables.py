@@ -132,6 +132,13 @@ def _episodes(cells: Any) -> Array:
     return np.asarray(pc.if_else(pc.equal(cells, ""), None, cells).to_numpy(zero_copy_only=False))
 
 
+def _floats(cells: Any) -> Array | None:
+    try:
+        return np.asarray(cells.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
 class _DecimalMarks:
     """A file's numbers have either points or commas. With both, 1.234 could be a thousand times what it seems."""
 
@@ -146,7 +153,9 @@ class _DecimalMarks:
             raise InputError(
                 f"'{name}' holds lists. Give each number a column of its own, or save the table as Parquet"
             )
-        for mark in ".,":
+        # Numbers that can be read as they are hold no comma, and looking for one would take as long as reading them.
+        plain = _floats(cells)
+        for mark in ".," if plain is None else ".":
             if mark not in self._first and (found := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
                 self._first[mark] = place(found)
         if len(self._first) > 1:
@@ -154,11 +163,11 @@ class _DecimalMarks:
                 f"{self._first[',']} has a decimal comma or a thousands separator, which does not go with "
                 f"{self._first['.']}. Save all numbers in one way, with no thousands separators"
             )
+        if plain is not None:
+            return plain
         text = pc.replace_substring(cells, ",", ".") if "," in self._first else cells
-        try:
-            return np.asarray(text.cast(pa.float64()))
-        except pa.ArrowInvalid:
-            pass
+        if (values := _floats(text)) is not None:
+            return values
         values = np.empty(len(text))
         for index, cell in enumerate(text.to_pylist()):
             try:
