@@ -3,10 +3,11 @@
 import os
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,9 +17,10 @@ import numpy as np
 
 import rondel
 from benchmarks import stand_ins
+from benchmarks.breadth.libraries import RUN, described
 from benchmarks.breadth.rows import Row, Timing
 from benchmarks.breadth.stage import Stage
-from benchmarks.breadth.timing import apart, seconds_of, time_command
+from benchmarks.breadth.timing import apart, seconds_of, time_command, time_imports
 from benchmarks.commands import HERE, BenchmarkError
 from benchmarks.runs import RONDEL
 from benchmarks.simulators import CORES
@@ -31,10 +33,11 @@ from tests.databases import new_postgres_database
 TITLE = "Collecting a round of 1,000 labels, and of 10,000"
 
 _LABELS = (1000, 10_000)
-_ROUNDS = (4, 2)
+_ROUNDS = (3, 2)
 _CHEETAH, _HOPPER = "HalfCheetah-v4", "Hopper-v4"
-_REPLAYED = 3000
+_REPLAYED = 2000
 _BRIEF = {"evaluation.episodes": 1, "train.steps": 100, "demonstration_labels": 1000}
+_ON_RAY = f"{RUN}, ray"
 _HERE = "`rondel.run(workers=0)`"
 _LIMIT = "bare steps, and the expert on one batch"
 
@@ -67,28 +70,29 @@ def require(stage: Stage) -> None:
 
 
 def measure(stage: Stage) -> Iterator[Row]:
-    def in_process(work: Callable[..., tuple[float, float]], *arguments: object) -> list[Timing]:
-        found = (apart(work, *arguments, *size, stage.new_folder()) for size in zip(_LABELS, _ROUNDS, strict=True))
-        return [Timing(*seconds, peak) for seconds, peak in found]
-
+    sizes, tasks = list(zip(_LABELS, _ROUNDS, strict=True)), cache(partial(Task.find, experts=stage.experts))
     for case in _CASES:
-        yield Row(case.feature, _HERE, _LIMIT, in_process(_collect, case, Task.find(case.task, stage.experts)))
-    yield Row(f"CartPole, a native vector of {stand_ins.CARTPOLES}", _HERE, _LIMIT, in_process(_collect_vector))
-    cheetah = Task.find(_CHEETAH, stage.experts)
-    timings = [_collect_on_ray(cheetah, labels, stage.new_folder()) for labels in _LABELS]
-    yield Row("HalfCheetah, SB3 expert", "`rondel run`, on Ray", f"the same, over {CORES} cores", timings)
+        yield Row(case.feature, _HERE, _LIMIT, [_collect(stage, case, tasks(case.task), *size) for size in sizes])
+    vector = [_collect_vector(stage.new_folder(), *size) for size in sizes]
+    yield Row(f"CartPole, a native vector of {stand_ins.CARTPOLES}", _HERE, _LIMIT, vector)
+    collecting, rest = zip(*(_on_ray(stage.new_folder(), tasks(RACETRACK), count) for count in _LABELS), strict=True)
+    yield Row("racetrack, on Ray", "CLI", f"the same, over {CORES} cores", collecting)
+    yield Row("The same command, outside its rounds", "CLI", described(_ON_RAY), rest)
 
 
-def _collect(case: _Case, task: Task, labels: int, rounds: int, out: Path) -> tuple[float, float]:
+def _collect(stage: Stage, case: _Case, task: Task, labels: int, rounds: int) -> Timing:
     source = {"task": task.name} if task.name in TASKS else {"env": task.name, "expert": task.expert}
-    with ExitStack() as stack:
-        db = stack.enter_context(new_postgres_database()) if case.postgres else None
-        if case.settings.get("expert") == "remote":
-            stack.enter_context(ThreadPoolExecutor(1)).submit(_label, RunFolder(out), task.expert)
-        settings = source | _BRIEF | case.settings
-        rondel.run(**settings, labels_per_round=labels, rounds=rounds, workers=0, db=db, out=out, quiet=True)
+    with stage.passing_folder() as out, new_postgres_database() if case.postgres else nullcontext() as db:
+        _, peak = apart(_run, out, labels, rounds, source | case.settings | {"db": db})
         seconds, count = _a_round(out, db)
-        return seconds, count * _bare_step_seconds(task, out, db)
+        return Timing(seconds, count * _bare_step_seconds(task, out, db), peak)
+
+
+def _run(out: Path, labels: int, rounds: int, settings: dict[str, Any]) -> None:
+    with ThreadPoolExecutor(1) as thread:
+        if settings.get("expert") == "remote":
+            thread.submit(_label, RunFolder(out), TASKS[settings["task"]].expert)
+        rondel.run(**_BRIEF | settings, labels_per_round=labels, rounds=rounds, workers=0, out=out, quiet=True)
 
 
 def _label(folder: RunFolder, expert: str) -> None:
@@ -97,22 +101,23 @@ def _label(folder: RunFolder, expert: str) -> None:
     subprocess.run([*RONDEL, "label", link, "--expert", expert], cwd=HERE.parent, stdout=subprocess.DEVNULL, check=True)
 
 
-def _collect_on_ray(task: Task, labels: int, out: Path) -> Timing:
-    flags = [f"--set={key}={value}" for key, value in _BRIEF.items()]
-    _, peak = time_command(
-        [*RONDEL, "run", *task.arguments, *flags, f"--labels-per-round={labels}", "--rounds=4", "--out", out]
-    )
+def _on_ray(out: Path, task: Task, labels: int) -> tuple[Timing, Timing]:
+    """A round's collection, and all of the command that is in no round."""
+    flags = [f"--set={key}={value}" for key, value in (_BRIEF | {"labels_per_round": labels}).items()]
+    whole, peak = time_command([*RONDEL, "run", *task.arguments, *flags, "--rounds=4", "--out", out])
+    rest = whole - sum(seconds for done in rondel.status(out).rounds for _, seconds in done.seconds)
     seconds, count = _a_round(out)
-    return Timing(seconds, count * apart(_bare_step_seconds, task, out)[0] / CORES, peak)
+    bare = count * _bare_step_seconds(task, out) / CORES
+    return Timing(seconds, bare, peak), Timing(rest, time_imports(_ON_RAY), peak)
 
 
-def _collect_vector(labels: int, rounds: int, out: Path) -> tuple[float, float]:
-    source = {"env": stand_ins.cartpoles, "expert": cartpole.expert}
-    rondel.run(**source, **_BRIEF, labels_per_round=labels, rounds=rounds, workers=0, out=out, quiet=True)
+def _collect_vector(out: Path, labels: int, rounds: int) -> Timing:
+    _, peak = apart(_run, out, labels, rounds, {"env": stand_ins.cartpoles, "expert": cartpole.expert})
     (seconds, count), env = _a_round(out), stand_ins.cartpoles()
     actions = np.random.default_rng(0).integers(2, size=(round(count / env.num_envs), env.num_envs))
     env.reset(seed=0)
-    return seconds, seconds_of(lambda: cartpole.expert(np.concatenate([env.step(some)[0] for some in actions])))
+    bare = seconds_of(lambda: cartpole.expert(np.concatenate([env.step(some)[0] for some in actions])))
+    return Timing(seconds, bare, peak)
 
 
 def _a_round(out: Path, db: str | None = None) -> tuple[float, float]:

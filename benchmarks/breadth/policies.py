@@ -30,28 +30,29 @@ class _Case:
     observations: str = "vector"
     env: str = "Free"
     batches: tuple[int, int] = (256, 2560)
-    steps: tuple[int, int] = (200, 60)
+    steps: tuple[int, int] = (200, 40)
 
 
 _CASES = (
     *map(_Case, KINDS),
     _Case("mlp", "Dict", "InParts"),
-    _Case("mlp", "64×64×3 image", "Camera", (64, 640), (100, 15)),
+    _Case("mlp", "64×64×3 image", "Camera", (64, 640), (60, 10)),
 )
 
 
 def measure(stage: Stage) -> Iterator[Row]:
     for case in _CASES:
-        folder = stage.new_folder()
-        sizes = zip(case.batches, case.steps, strict=True)
-        training = [apart(_training, case, *size, folder / str(index)) for index, size in enumerate(sizes)]
-        acting = [apart(_acting, folder / "0", count) for count in _OBSERVATIONS]
-        for verb, interface, found in (("Training", "`rondel.run`", training), ("Acting", "`predict`", acting)):
-            timings = [Timing(*seconds, peak) for seconds, peak in found]
-            yield Row(f"{verb}: {case.kind}, {case.observations}", interface, _LIMIT, timings)
+        name, training, acting = f"{case.kind}, {case.observations}", [], []
+        for batch, steps, count in zip(case.batches, case.steps, _OBSERVATIONS, strict=True):
+            seconds, peak = apart(_training, case, batch, steps, folder := stage.new_folder())
+            training.append(Timing(seconds, _bare_training(rondel.load_policy(folder).policy, batch), peak))
+            seconds, peak = apart(_acting, folder, count)
+            acting.append(Timing(seconds, _bare_acting(rondel.load_policy(folder).policy, count), peak))
+        yield Row(f"Training: {name}", "`rondel.run`", _LIMIT, training)
+        yield Row(f"Acting: {name}", "`predict`", _LIMIT, acting)
 
 
-def _training(case: _Case, batch: int, steps: int, out: Path) -> tuple[float, float]:
+def _training(case: _Case, batch: int, steps: int, out: Path) -> float:
     """The whole of a round's training, over its steps. The first round warms up."""
     result = rondel.run(
         env=getattr(stand_ins, case.env),
@@ -59,23 +60,29 @@ def _training(case: _Case, batch: int, steps: int, out: Path) -> tuple[float, fl
         policy=case.kind,
         train={"steps": steps, "batch_size": batch},
         evaluation={"episodes": 1},
+        max_episode_steps=50,
         rounds=2,
         workers=0,
         out=out,
         quiet=True,
     )
-    policy = rondel.load_policy(out).policy.train().requires_grad_()
-    seen, actions = _seen(policy, batch), torch.rand(batch, 1, *policy.spaces.action.shape)
-    bare = bare_products_seconds(lambda: policy.loss(seen, actions, torch.ones(batch, 1, dtype=torch.bool)).backward())
-    return result.rounds[1].seconds.train / steps, bare
+    return result.rounds[1].seconds.train / steps
 
 
-def _acting(folder: Path, count: int) -> tuple[float, float]:
+def _acting(folder: Path, count: int) -> float:
     player = rondel.load_policy(folder)
     given = (batch_space(player.observation_space, count) if count > 1 else player.observation_space).sample()
-    seconds = median_seconds(lambda: player.predict(given), _CALLS)
+    return median_seconds(lambda: player.predict(given), _CALLS)
+
+
+def _bare_training(policy: Policy, batch: int) -> float:
+    seen, actions = _seen(policy.train(), batch), torch.rand(batch, 1, *policy.spaces.action.shape)
+    return bare_products_seconds(lambda: policy.loss(seen, actions, torch.ones(batch, 1, dtype=torch.bool)).backward())
+
+
+def _bare_acting(policy: Policy, count: int) -> float:
     with torch.no_grad():
-        return seconds, bare_products_seconds(lambda: player.policy.forward(_seen(player.policy, count)))
+        return bare_products_seconds(lambda: policy.forward(_seen(policy, count)))
 
 
 def _seen(policy: Policy, count: int) -> dict[str, torch.Tensor]:

@@ -11,7 +11,7 @@ from benchmarks.breadth.timing import median_seconds
 from benchmarks.simulators import CORES
 
 _PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward"}
-_TIMES = 15
+_TIMES = 11
 
 
 class _Recorder(TorchDispatchMode):

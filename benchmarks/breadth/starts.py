@@ -12,7 +12,7 @@ from benchmarks.runs import RONDEL
 TITLE = "Starting: alone, or on a run of 100 rounds and of 1,000"
 
 _TASK = ("--env", ENV, "--expert", EXPERT)
-_LEAST = ("--rounds=1", "--set=train.steps=1", "--set=evaluation.episodes=1")
+_LEAST = ("--workers=0", "--rounds=1", "--set=train.steps=1", "--set=evaluation.episodes=1")
 _CLIENT = f"{LINK}, gymnasium, grpc"
 _READING = (
     "import sqlite3; [*sqlite3.connect({!r}).execute('SELECT data FROM blocks UNION ALL SELECT data FROM labels')]"
@@ -22,9 +22,8 @@ _READING = (
 def measure(stage: Stage) -> Iterator[Row]:
     yield _row("`credentials`", f"{MODELS}, cryptography.x509", [["credentials", stage.new_folder(), "localhost"]])
     yield _row("`check`, of one episode", f"{MODELS}, gymnasium", [["check", *_TASK, "--episodes=1"]])
-    least_run = ["run", *_TASK, *_LEAST, "--out"]
-    yield _row("`run --workers 0`, of one round", RUN, [[*least_run, stage.new_folder(), "--workers=0"]])
-    yield _row("`run`, of one round on Ray", f"{RUN}, ray", [[*least_run, stage.new_folder()]])
+    least_run = ["run", *_TASK, *_LEAST, "--out", stage.new_folder()]
+    yield _row("`run --workers 0`, of one round", RUN, [least_run])
     study = ["study", "covariate-shift", "--out", stage.new_folder()]
     yield _row("`study`, until its first run", f"{POLICY}, joblib, matplotlib.figure", [study], "Folder")
     paths = [folder.path for folder in stage.finished]
