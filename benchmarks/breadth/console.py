@@ -35,7 +35,7 @@ _BARE = {
 # Each has its address, what shows that it is complete, and its limit.
 _PAGES = {
     "Runs": ("runs", "document.querySelector('a.name')", _TEXT),
-    "Watch": ("runs/RUN/watch", "document.querySelectorAll('.chart .trace').length >= 5", _CHART),
+    "Watch": ("runs/RUN/watch", "document.querySelectorAll('.chart:has(.trace)').length >= 4", _CHART),
     "Episodes": ("runs/RUN/episodes", "document.querySelector('.facts')?.childElementCount", _TEXT),
     "People": ("runs/RUN/people", "document.querySelector('td')", _TEXT),
 }

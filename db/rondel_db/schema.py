@@ -12,7 +12,7 @@ from rondel_db.tables import metadata
 if TYPE_CHECKING:
     from alembic.config import Config
 
-HEAD = "0002"
+HEAD = "0003"
 """The newest migration. Knowing it here spares every command the import of Alembic."""
 
 VERSION_TABLE = "rondel_version"

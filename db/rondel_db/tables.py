@@ -1,7 +1,8 @@
 """The schema. Every change to it needs a migration, and a test compares the two.
 
 Times are seconds since 1970 by the database's clock. `data` columns hold `rondel_core.columns.pack`ed
-blocks, and come last so that SQLite need not page through them to reach the others.
+blocks, and come last so that SQLite need not page through them to reach the others. Even so each row takes a page,
+so the indexes named `figures` hold all that is added up or searched over a whole run.
 """
 
 from sqlalchemy import (
@@ -110,6 +111,11 @@ blocks = Table(
     # The observation after each step that ended an episode, if known.
     Column("finals", LargeBinary),
     UniqueConstraint("run_id", "attempt", "worker", "sequence"),
+    Index(
+        "ix_blocks_figures",
+        *("run_id", "round", "worker", "policy_version", "size", "reward"),
+        *("first_episode", "last_episode", "created_at"),
+    ),
 )
 
 # The moments up to a queued step, filmed only if a person will be asked about it.
@@ -162,7 +168,10 @@ labels = Table(
     Column("created_at", Double, nullable=False),
     Column("data", LargeBinary, nullable=False),
     UniqueConstraint("run_id", "lease"),
-    Index(None, "run_id", "round", "used", "size", "seconds"),
+    Index(
+        "ix_labels_figures",
+        *("run_id", "round", "used", "size", "seconds", "labeler", "compared_with", "agreement", "created_at"),
+    ),
     Index(None, "block_id"),
 )
 

@@ -19,7 +19,7 @@ def test_a_scripted_run_opens_on_its_curve_which_grows(start, visit):
     drawn = "() => document.querySelector('.tall .plot').data[1].y"
     before = page.evaluate(drawn)
     scores = eventually(lambda: len(now := page.evaluate(drawn)) > len(before) and now)
-    assert scores == [one["score"] for one in run.get()["rounds"][: len(scores)]]
+    assert scores == [one["score"] for one in run.get()["rounds"] if one["episodes"]][: len(scores)]
 
 
 def test_an_admin_controls_a_run_and_then_looks_back_at_it(start, visit, stack):

@@ -5,7 +5,9 @@ const orDash =
   (value, ...rest) =>
     value == null ? "–" : format(value, ...rest);
 
-export const count = orDash((value) => Math.round(value).toLocaleString("en"));
+const GROUPED = new Intl.NumberFormat("en");
+
+export const count = orDash((value) => GROUPED.format(Math.round(value)));
 
 export const fixed = orDash((value, digits = 2) =>
   value

@@ -41,8 +41,11 @@ export function segmented(name, choices, initial, onchange) {
   return control;
 }
 
-/** A table that is updated cell by cell. A column is `{title, cell(row), numeric}`; `key(row)` names a row. */
-export function table(columns, { key, nothing }) {
+/**
+ * A table that is updated cell by cell. A column is `{title, cell(row), numeric}`; `key(row)` names a row.
+ * If the cells are `pure`, which is to depend on their row alone, a row that has not changed is skipped.
+ */
+export function table(columns, { key, nothing, pure = false }) {
   const kind = (tag, column) => (column.numeric ? `${tag}.numeric` : tag);
   const body = h("tbody");
   const note = h("p.nothing", nothing);
@@ -54,19 +57,26 @@ export function table(columns, { key, nothing }) {
     ),
   );
   let lines = new Map();
+  const drawn = new WeakMap();
   return {
     element: h(".table", h("table", head, body), note),
     show(rows) {
       const before = lines;
       lines = new Map(rows.map((row) => [key(row), before.get(key(row)) ?? h("tr")]));
       for (const [name, line] of before) if (!lines.has(name)) line.remove();
-      rows.forEach((row, at) => {
-        const line = fill(
-          lines.get(key(row)),
-          columns.map((column) => h(kind("td", column), column.cell(row))),
-        );
-        if (body.children[at] !== line) body.insertBefore(line, body.children[at] ?? null);
-      });
+      let next = body.firstChild;
+      for (const row of rows) {
+        const [line, text] = [lines.get(key(row)), pure && JSON.stringify(row)];
+        if (!pure || drawn.get(line) !== text) {
+          fill(
+            line,
+            columns.map((column) => h(kind("td", column), column.cell(row))),
+          );
+          drawn.set(line, text);
+        }
+        if (line === next) next = line.nextSibling;
+        else body.insertBefore(line, next);
+      }
       note.hidden = rows.length > 0;
       head.hidden = rows.length === 0;
     },

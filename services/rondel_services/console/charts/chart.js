@@ -1,4 +1,4 @@
-// A Plotly chart in the console's colours. Plotly is large, so it loads when the first chart has data.
+// A Plotly chart in the console's colours. Plotly is large, so it loads when a chart with data is in view.
 
 import { h } from "../app/dom.js";
 import { colour } from "../app/theme.js";
@@ -74,6 +74,7 @@ export class Chart {
   #note;
   #describe = () => ({ traces: [] });
   #drawn = "";
+  #inView = false;
 
   constructor(nothing, signal) {
     this.signal = signal;
@@ -81,9 +82,15 @@ export class Chart {
     this.element = h(".chart", this.#plot, this.#note);
     const sizes = new ResizeObserver(() => this.#draw());
     sizes.observe(this.element);
+    const views = new IntersectionObserver((changes) => {
+      this.#inView = changes.at(-1).isIntersecting;
+      this.#draw();
+    });
+    views.observe(this.element);
     document.addEventListener("themechange", () => this.#draw(), { signal });
     signal.addEventListener("abort", () => {
       sizes.disconnect();
+      views.disconnect();
       window.Plotly?.purge(this.#plot);
     });
   }
@@ -98,7 +105,7 @@ export class Chart {
     const hasData = this.#describe().traces.some((trace) => trace.y.some((value) => value != null));
     this.#note.hidden = hasData;
     this.#plot.hidden = !hasData;
-    const plotly = hasData && (await loadPlotly());
+    const plotly = hasData && this.#inView && (await loadPlotly());
     const { clientWidth: width, clientHeight: height } = this.element;
     if (!plotly || !width || this.signal.aborted) return;
     const { traces, ...options } = this.#describe();

@@ -6,6 +6,8 @@ import { plain } from "./chart.js";
 export const MEASURES = { score: "Score", return: "Return" };
 export const ABSCISSAS = { round: "By round", labels: "By labels" };
 const SERIES = 8;
+// Past this, marks for each round would run together, and each is an element that the browser must draw.
+const MOST_MARKED = 60;
 
 export const seriesTone = (index) => `series-${index % SERIES}`;
 
@@ -19,7 +21,7 @@ function roundAxis(last) {
 
 function line(name, x, y, tone, extra) {
   const style = { line: { color: colour(tone), width: 2 }, marker: { size: 5 }, cliponaxis: false };
-  return { name: plain(name), x, y, mode: x.length > 60 ? "lines" : "lines+markers", ...style, ...extra };
+  return { name: plain(name), x, y, mode: x.length > MOST_MARKED ? "lines" : "lines+markers", ...style, ...extra };
 }
 
 function curve(status, tone, measure, by, name) {
@@ -84,15 +86,18 @@ export function perRound(status, name, value, y) {
 
 export function phases(status) {
   const x = status.rounds.map((round) => round.index);
-  const bars = ["collect", "train", "evaluate"].map((phase, at) => ({
-    type: "bar",
+  const shape = (fillcolor) =>
+    x.length > MOST_MARKED
+      ? { stackgroup: "phases", mode: "none", fillcolor }
+      : { type: "bar", marker: { color: fillcolor } };
+  const traces = ["collect", "train", "evaluate"].map((phase, at) => ({
     name: phase,
     x,
     y: status.rounds.map((round) => round.seconds[phase] || null),
-    marker: { color: colour(seriesTone(at)) },
+    ...shape(colour(seriesTone(at))),
   }));
   return {
-    traces: bars,
+    traces,
     x: roundAxis(x.length - 1),
     y: { ticksuffix: " s" },
     barmode: "stack",

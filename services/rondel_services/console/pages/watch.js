@@ -96,7 +96,7 @@ function roundsTable(people) {
       ? column("Human time", (round) => duration(round.human_seconds))
       : column("β", (round) => number(round.beta)),
   ];
-  return table(columns, { key: (round) => round.index, nothing: "The first round has not begun." });
+  return table(columns, { key: (round) => round.index, nothing: "The first round has not begun.", pure: true });
 }
 
 function workersTable() {
@@ -149,7 +149,7 @@ export async function watchPage(context) {
   const [alerts, figures] = [h(".notices"), h(".stats")];
   const learning = learningCard(
     "Learning curve",
-    feed.value.env === "none" ? "This run has no environment." : "The curve starts when round 0 has been evaluated.",
+    feed.value.env === "none" ? "This run has no environment." : "The curve starts when a round has been evaluated.",
     signal,
   );
   const [rounds, workers, labelers] = [roundsTable(people), workersTable(), labelersTable()];
