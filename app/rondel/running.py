@@ -44,7 +44,7 @@ def run(
     has been evaluated. Raises `RondelError`.
     """
     arguments = Arguments.of({"env": env, "expert": expert, **options})
-    values = settings.read_source(None if task is None else os.fspath(task)) | arguments.values
+    values = settings.read_source(task) | arguments.values
     earlier = None
     if values.get("start_from"):
         from rondel.inheriting import Inheritance

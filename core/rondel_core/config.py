@@ -43,6 +43,7 @@ _MAX_DEFAULT_ENVS = 128
 _MAX_CLAIM = 8192
 _PEOPLES_TARGET_SCORE = 0.9
 _EXPLORING = {"steps_per_label": 3, "noise": 0.15, "demonstration_noise": 0.5}
+_EXPLORING_LEARNING_RATE = 0.02
 _STATIONS = {"takeover": 4, "gate": 4}
 
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -410,11 +411,16 @@ class RunConfig(Section):
         if scheduled or not plain or self.policy.kind != "mlp" or self.policy.horizon > 1:
             return self
         chosen = _EXPLORING | self.exploration.model_dump(exclude_unset=True)
-        return self.model_copy(update={"exploration": ExplorationConfig(**chosen)})
+        train = self.train
+        if self.policy == PolicyConfig():
+            # Such a run has few rounds to learn in, and this network is known to bear the larger steps.
+            train = train.model_copy(update={"learning_rate": train.learning_rate or _EXPLORING_LEARNING_RATE})
+        return self.model_copy(update={"exploration": ExplorationConfig(**chosen), "train": train})
 
     def quota(self, round_index: int) -> int:
         """Recordings fill round 0, however few they are, unless more is asked for."""
-        return (None if round_index else self.demonstration_labels or len(self.demos[:1])) or self.labels_per_round
+        first = self.demonstration_labels or (1 if self.demos else self.labels_per_round)
+        return self.labels_per_round if round_index else first
 
     def is_live(self, round_index: int) -> bool:
         """Whether the round's environments wait for people, step by step."""
@@ -443,7 +449,6 @@ class RunConfig(Section):
     def envs_per_worker(self) -> int:
         """Few enough that episodes get somewhere in a round, and otherwise many, for batched inference."""
         steps = self.labels_per_round / (1 if self.selection.rule == "all" else self.selection.rate)
-        steps *= min(self.exploration.steps_per_label, 2)
         by_round = _STATIONS.get(self.mode) or int(steps / (self.rollout_workers * _STEPS_PER_ENV))
         return self.rollout.envs or min(max(by_round, 1), _MAX_DEFAULT_ENVS)
 

@@ -69,6 +69,12 @@ def enter_labels(chunks: Columns, rows: Array, given: Columns) -> None:
         chunks["actions"][rows, 1 : 1 + plan.shape[1]] = plan
 
 
+def as_labels(chunks: Columns) -> Columns:
+    """The other way: `actions` and, for a horizon over 1, `plan` and `planned`."""
+    plans = {"plan": chunks["actions"][:, 1:], "planned": chunks["known"] - 1}
+    return {"actions": chunks["actions"][:, 0]} | (plans if chunks["actions"].shape[1] > 1 else {})
+
+
 class Span:
     """Some rows of a block, among the steps around them."""
 

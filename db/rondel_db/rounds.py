@@ -107,6 +107,11 @@ def record_evaluation(
         _set_run(connection, run_id, best_round=best_round)
 
 
+def set_best(db: Database, run_id: str, index: int) -> None:
+    with locked(db, run_id) as (connection, _):
+        _set_run(connection, run_id, best_round=index)
+
+
 def _follow_retractions(connection: Connection, run_id: str, index: int) -> None:
     ids = [one.id for one in in_force(connection, run_id)]
     _set_round(connection, run_id, index, retractions=ids, from_scratch=tainted(connection, run_id, index - 1))
@@ -115,11 +120,6 @@ def _follow_retractions(connection: Connection, run_id: str, index: int) -> None
 def _outdated(connection: Connection, run_id: str, index: int) -> bool:
     """With no label left, the round keeps its order. The next collects new ones, and trains from scratch."""
     return tainted(connection, run_id, index) and not all_retracted(connection, run_id, index)
-
-
-def set_best(db: Database, run_id: str, index: int) -> None:
-    with locked(db, run_id) as (connection, _):
-        _set_run(connection, run_id, best_round=index)
 
 
 def _close(db: Database, connection: Connection, run_id: str) -> None:

@@ -11,6 +11,7 @@ from rondel_core.config import RunConfig
 from rondel_core.errors import NotFoundError
 from rondel_core.outline import Outline
 from rondel_core.people import SCRIPTED_LABELER
+from rondel_core.records import NO_POLICY
 from rondel_core.status import Evaluation, Phase, State
 from rondel_db.database import Database
 from rondel_db.tables import checkpoints, queries, runs
@@ -78,7 +79,7 @@ def create(
             )
         )
         if start:
-            connection.execute(insert(checkpoints), {"run_id": run_id, "round": -1, "data": start})
+            connection.execute(insert(checkpoints), {"run_id": run_id, "round": NO_POLICY, "data": start})
         if seed:
             seed(connection)
 

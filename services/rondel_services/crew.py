@@ -156,7 +156,7 @@ class Crew:
 
     def _shares(self, members: list[Member], total: int) -> list[int]:
         """If there is enough, everyone gets some, or a worker that was slow once would never show that it is not."""
-        usual = statistics.median(self._speeds.values() or [1]) if self._speeds else 1
+        usual = statistics.median(self._speeds.values()) if self._speeds else 1
         speeds = np.array([self._speeds.get(member, usual) if self._elastic else 1 for member in members])
         least = int(total >= 2 * len(members))
         exact = least + (total - least * len(members)) * speeds / speeds.sum()
@@ -179,7 +179,7 @@ class Crew:
 
         def enough() -> list[Member]:
             found = find(job)
-            return found if len(found) >= (1 if self._elastic and job != Job.TRAINER else needed) else []
+            return found if len(found) >= (1 if any_will_do else needed) else []
 
         while not (found := enough()):
             if roster.losses[job] >= too_many:

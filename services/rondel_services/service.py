@@ -111,7 +111,7 @@ class Service:
                 return None
             return proceed
 
-        proceed = await _patiently(add, self.labeled, _ROOM_SECONDS)
+        proceed = await _polling(add, self.labeled, _ROOM_SECONDS)
         if proceed is None:
             raise BusyError(f"The queue is at its limit of {limit:,} queries. Try again.")
         if len(block.ask):
@@ -318,7 +318,7 @@ class Service:
         return run, control.standing(db, run.id, run.config.budget)
 
 
-async def _patiently(attempt: Callable[[], Awaitable[T | None]], hint: changes.Changes, seconds: float) -> T | None:
+async def _polling(attempt: Callable[[], Awaitable[T | None]], hint: changes.Changes, seconds: float) -> T | None:
     """The first result that is not None, trying again at each change for up to `seconds`."""
     deadline = time.monotonic() + seconds
     while True:

@@ -4,6 +4,7 @@ It writes Ray's address to standard output. When its standard input is written t
 however its parent ends, kill -9 included, it ends every process below it and then itself.
 """
 
+import ctypes
 import os
 import shutil
 import signal
@@ -18,6 +19,7 @@ import psutil
 # Steps and labels go through the service, so Ray's object store holds next to nothing.
 _OBJECT_STORE_BYTES = 80 << 20
 _EXIT_SECONDS = 2
+_SET_CHILD_SUBREAPER = 36
 # The autoscaler and the usage reporter, which `ray.init` has no switch for. Each is a Python process to wait for.
 _UNUSED = ("start_monitor", "start_api_server")
 
@@ -25,6 +27,9 @@ _UNUSED = ("start_monitor", "start_api_server")
 def main(folder: str, cpus: str) -> None:
     report = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    if sys.platform == "linux":
+        # Ray's workers then pass to this process when their parent dies. A container's init can take seconds to reap.
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     # In a thread, so that a parent who leaves early need not wait for Ray to start.
     watcher = threading.Thread(target=_end_with_parent, args=(folder,))
     watcher.start()

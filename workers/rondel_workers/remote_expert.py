@@ -11,7 +11,7 @@ from rondel_core.config import REMOTE
 from rondel_core.errors import RondelError
 from rondel_core.experts.base import Expert
 from rondel_core.fleet import Seat
-from rondel_core.samples import enter_labels, no_chunks
+from rondel_core.samples import as_labels, enter_labels, no_chunks
 from rondel_core.spaces import Spaces, empty
 from rondel_proto.client import Client
 
@@ -43,5 +43,4 @@ class RemoteExpert(Expert):
         # Labelers' plans can differ in length, and a block takes one.
         chunks = no_chunks(empty(self.spaces.action, len(step)), horizon)
         enter_labels(chunks, np.arange(len(step)), found[1])
-        plans = {"plan": chunks["actions"][:, 1:], "planned": chunks["known"] - 1} if horizon > 1 else {}
-        return {"actions": chunks["actions"][:, 0], "labeler": np.full(len(step), found[0], object)} | plans
+        return as_labels(chunks) | {"labeler": np.full(len(step), found[0], object)}

@@ -61,7 +61,7 @@ class Vision(nn.Module):
         # Bound methods, because the encoder owns the module.
         self._arranged, self._standardised, self._shift = pixels.arranged, pixels.standardised, shift
         patch = max(min(pixels.sides) // 16, 2)
-        self._patch, sides = patch, [math.ceil(side / patch) for side in pixels.sides]
+        sides = [math.ceil(side / patch) for side in pixels.sides]
         self._margins = [side * patch - had for side, had in zip(sides, pixels.sides, strict=True)]
         layers = [nn.Conv2d(history * pixels.channels, _CHANNELS, patch, patch), nn.SiLU()]
         while max(sides) > _SMALLEST_MAP:
