@@ -1,4 +1,4 @@
-"""Runs benchmark suites: Markdown on standard output, progress on standard error, raw JSON in results/."""
+"""Runs benchmark suites: Markdown on standard output, progress on standard error, JSON and plots in results/."""
 
 import argparse
 import json
@@ -13,6 +13,7 @@ from benchmarks import breadth
 from benchmarks.bench import Bench
 from benchmarks.commands import HERE, BenchmarkError
 from benchmarks.machine import describe_machine
+from benchmarks.peers.plot import save_plot
 from benchmarks.suites import (
     ceiling,
     cloning,
@@ -27,6 +28,7 @@ from benchmarks.suites import (
     scaling,
     selection,
     throughput,
+    unseen,
 )
 from benchmarks.tables import Trial
 from benchmarks.tasks import NAMES, Task
@@ -35,6 +37,7 @@ SUITES = {
     "peers": peers,
     "throughput": throughput,
     "quality": quality,
+    "unseen": unseen,
     "cloning": cloning,
     "person": person,
     "selection": selection,
@@ -97,6 +100,8 @@ def run_suites(arguments: argparse.Namespace) -> None:
                 path.write_text(json.dumps(results, indent=1))
                 print(name, _summary(trial), file=sys.stderr)
             print(SUITES[name].report(trials[name]), end="", flush=True)
+            if name == "peers":
+                save_plot(trials[name], path.with_suffix(".png"))
     print(f"Raw results: {path}", file=sys.stderr)
 
 

@@ -28,10 +28,9 @@ EXPERT_FILES = {
     "Ant-v4": "Ant.onnx",
     "LunarLander-v3": "ppo-LunarLander.zip",
     PENDULUM: "sac-Pendulum.zip",
+    "MountainCar-v0": "dqn-MountainCar.zip",
 }
 NAMES = (*EXPERT_FILES, RACETRACK, PIXELS, FORK)
-MAIN_NAMES = (*(name for name in EXPERT_FILES if name != PENDULUM), RACETRACK)
-"""Pendulum is learned from a few hundred labels, so it says nothing about speed."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import TypeAdapter
 
-from rondel_core.errors import AuthError, BusyError, InputError, NotFoundError, RondelError, UnavailableError
+from rondel_core.errors import HTTP_STATUS, AuthError, InputError, NotFoundError, UnavailableError
 from rondel_core.links import Link
 from rondel_core.people import Command
 from rondel_core.status import Replica, RunStatus
@@ -20,7 +20,7 @@ from rondel_core.status import Replica, RunStatus
 T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 10
-_ERRORS = {403: RondelError, 404: NotFoundError, 409: RondelError, 429: BusyError, 503: UnavailableError}
+_ERRORS = {code: kind for kind, code in HTTP_STATUS.items()}
 _adapter: Any = cache(TypeAdapter)
 
 

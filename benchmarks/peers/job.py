@@ -19,6 +19,7 @@ class Job:
     seed: int = 0
     threads: int = 1  # For torch.
     subprocesses: bool = False  # Whether the environments are spread over processes.
+    trains: bool = True  # If not, the job is to time collecting alone, which only rsl_rl can.
     cap_seconds: float = 0.0
     held_out: dict[str, Any] | None = None  # A `Yardstick`. Without one, the job is to tune and not to race.
     fresh: dict[str, Any] | None = None  # Another, when the whole command is being timed.

@@ -50,9 +50,14 @@ def run_peer(bench: Bench, peer: str, task: Task, seed: int, confirm: bool) -> d
     )
 
 
+def rsl_rl_collecting(task: Task, scratch: Path) -> dict[str, Any]:
+    """Labels a second with no training, on `one_core` and at `best`."""
+    return _run_job("rsl_rl", task, scratch, trains=False)
+
+
 @cache
 def _tuned(peer: str, task: Task, scratch: Path) -> dict[str, Any]:
-    return _run_job(peer, task, scratch)
+    return _run_job(peer, task, scratch)["layout"]
 
 
 def _run_job(peer: str, task: Task, scratch: Path, **settings: Any) -> dict[str, Any]:

@@ -77,6 +77,8 @@ def start(job: Job, expert: Act) -> Learner:
     runner.alg.teacher_loaded = True
     student = runner.alg.get_policy()
     runner.alg.optimizer = torch.optim.Adam(student.parameters(), runner.alg.learning_rate, fused=True)
+    if not job.trains:
+        runner.alg.update = lambda: runner.alg.storage.clear() or ({}, {})
 
     @torch.inference_mode()
     def policy(observations: Array) -> Array:

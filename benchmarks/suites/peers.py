@@ -13,9 +13,9 @@ from benchmarks.tasks import Task
 TASKS = ("HalfCheetah-v4", "Walker2d-v4", "Hopper-v4", "Ant-v4")
 WHOLE_COMMAND_TASKS = TASKS[:2]
 RONDEL = "Rondel"
-SECONDS_TARGET = 3.0
-LABELS_TARGET = 1.5
-WHOLE_COMMAND_TARGET = 1.0
+SECONDS_TARGET = 5.0
+LABELS_TARGET = 2.5
+WHOLE_COMMAND_TARGET = 2.5
 
 
 def measure(bench: Bench) -> Iterator[Trial]:
@@ -71,8 +71,8 @@ def _whole_command_table(trials: list[Trial]) -> str:
     for task, its in grouped(trials, "task").items():
         cells, ratio = _compare(its, "whole_seconds", "confirmed", "{:.1f} s")
         if len(tools) > 1:
-            met = verdict(ratio is not None and ratio > WHOLE_COMMAND_TARGET)
-            cells += [show_ratio(ratio), f"above {WHOLE_COMMAND_TARGET:g}x", met]
+            met = verdict(ratio is not None and ratio >= WHOLE_COMMAND_TARGET)
+            cells += [show_ratio(ratio), f"{WHOLE_COMMAND_TARGET:g}x", met]
         rows.append([task, *cells])
     comparison = ["Best peer / Rondel", "Target", ""] if len(tools) > 1 else []
     return table("Whole command to a confirmed 0.95", ["Task", *tools, *comparison], rows)

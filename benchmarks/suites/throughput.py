@@ -1,4 +1,4 @@
-"""Stored labels per second against the simulator's own speed, and peak memory with a million labels."""
+"""Stored labels per second against the simulator's own speed and rsl_rl's, and peak memory with a million labels."""
 
 import shutil
 import statistics
@@ -7,13 +7,19 @@ from collections.abc import Iterator
 from benchmarks.bench import Bench
 from benchmarks.limit import bare_steps_per_second
 from benchmarks.memory import PeakMemory
+from benchmarks.peers.launch import rsl_rl_collecting
 from benchmarks.runs import run_rondel
-from benchmarks.tables import Trial, grouped, table, verdict
+from benchmarks.tables import Trial, grouped, show_ratio, table, verdict
 
 TASKS = ("HalfCheetah-v4", "Walker2d-v4")
 MEMORY_TASKS = TASKS[:1]
-SHARE_TARGET = 0.6
-GIGABYTES_TARGET = 3
+BESIDE = {
+    "limit": ("bare `env.step` on all cores", 0.75),
+    "one_core": ("rsl_rl on one core", 2),
+    "best": ("rsl_rl on all cores", 2),
+}
+"""What Rondel's rate is compared with, and the target for the ratio."""
+GIGABYTES_TARGET = 2
 
 
 def measure(bench: Bench) -> Iterator[Trial]:
@@ -23,7 +29,8 @@ def measure(bench: Bench) -> Iterator[Trial]:
         shutil.rmtree(run.folder)
         rounds = run.status["rounds"][1:]  # The expert drives round 0.
         rate = sum(each["labels"] for each in rounds) / sum(each["seconds"]["collect"] for each in rounds)
-        yield {"task": task.name, "seed": seed, "rate": rate, "limit": limit, "status": run.status}
+        peer = rsl_rl_collecting(task, bench.scratch) if "rsl_rl" in bench.peers else {}
+        yield {"task": task.name, "seed": seed, "rate": rate, "limit": limit, "status": run.status} | peer
     # Sampling memory takes processor time, so it has a run of its own.
     for task, seed in bench.cases(MEMORY_TASKS)[:1]:
         peak = PeakMemory()
@@ -36,8 +43,8 @@ def report(trials: list[Trial]) -> str:
     rates = grouped((trial for trial in trials if "rate" in trial), "task")
     return table(
         "Stored labels per second",
-        ["Task", "Rondel", "Limit: bare `env.step` on all cores", "Share", "Target", ""],
-        [_rate_row(task, its) for task, its in rates.items()],
+        ["Task", "Rondel", "Beside", "Its rate", "Ratio", "Target", ""],
+        [_rate_row(task, its, key) for task, its in rates.items() for key in BESIDE if key in its[0]],
     ) + table(
         "Peak memory of all processes",
         ["Task", "Labels", "PSS", "Target", ""],
@@ -45,11 +52,11 @@ def report(trials: list[Trial]) -> str:
     )
 
 
-def _rate_row(task: str, trials: list[Trial]) -> list[str]:
-    rate, limit = (statistics.median(trial[key] for trial in trials) for key in ("rate", "limit"))
-    share = rate / limit
-    met = verdict(share >= SHARE_TARGET)
-    return [task, f"{rate:,.0f}", f"{limit:,.0f}", f"{share:.0%}", f"{SHARE_TARGET:.0%}", met]
+def _rate_row(task: str, trials: list[Trial], beside: str) -> list[str]:
+    ours, theirs = (statistics.median(trial[key] for trial in trials) for key in ("rate", beside))
+    name, target = BESIDE[beside]
+    met = verdict(ours / theirs >= target)
+    return [task, f"{ours:,.0f}", name, f"{theirs:,.0f}", show_ratio(ours / theirs), f"{target:g}x", met]
 
 
 def _memory_row(trial: Trial) -> list[str]:

@@ -55,6 +55,17 @@ class FinishedError(RondelError):
         return "The run has finished."
 
 
+HTTP_STATUS: dict[type[RondelError], int] = {
+    InputError: 400,
+    AuthError: 401,
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    ConflictError: 409,
+    BusyError: 429,
+    UnavailableError: 503,
+}
+
+
 def missing_extra(extra: str, purpose: str) -> InputError:
     """The error for an optional dependency that is not installed."""
     return InputError(

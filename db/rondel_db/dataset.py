@@ -12,7 +12,7 @@ import numpy as np
 from sqlalchemy import bindparam, select
 
 from rondel_core.columns import Array, Columns, concatenate, length, take, unpack
-from rondel_core.samples import Layout, Span, enter_labels, no_chunks
+from rondel_core.samples import Layout, Span, as_labels, enter_labels, no_chunks
 from rondel_db.database import Database
 from rondel_db.labels import in_force, parts_of, read_steps
 from rondel_db.tables import blocks, labels, retractions
@@ -43,8 +43,7 @@ def steps(
         chunks = no_chunks(taken["executed"], horizon)
         for part in (part for part in parts if labeler in (None, part.labeler)):
             enter_labels(chunks, part.rows[part.counts], part.counted())
-        taken |= {"actions": chunks["actions"][:, 0], "labeled": chunks["known"] > 0}
-        taken |= {"plan": chunks["actions"][:, 1:], "planned": chunks["known"] - 1} if horizon > 1 else {}
+        taken |= as_labels(chunks) | {"labeled": chunks["known"] > 0}
         taken |= {name: np.full(length(taken), getattr(block, name), np.int32) for name in ("round", "policy_version")}
         yield _with_finals(taken, unpack(finals) if finals else {}) if with_finals else taken
 

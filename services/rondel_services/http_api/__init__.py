@@ -20,15 +20,6 @@ from rondel_services.service import Service
 
 __all__ = ["MAX_BODY_BYTES", "create_app"]
 
-_STATUS_CODES: dict[type[Exception], int] = {
-    errors.InputError: 400,
-    errors.AuthError: 401,
-    errors.ForbiddenError: 403,
-    errors.NotFoundError: 404,
-    errors.ConflictError: 409,
-    errors.BusyError: 429,
-    errors.UnavailableError: 503,
-}
 _CONSOLE = Path(__file__).parents[1] / "console"
 
 
@@ -77,7 +68,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
 
 
 async def _explain(_: Request, error: Exception) -> Response:
-    code = next((code for kind, code in _STATUS_CODES.items() if isinstance(error, kind)), 500)
+    code = next((code for kind, code in errors.HTTP_STATUS.items() if isinstance(error, kind)), 500)
     detail = str(error).encode(errors="replace").decode()
     return JSONResponse({"detail": detail}, code, {"WWW-Authenticate": "Bearer"} if code == 401 else None)
 

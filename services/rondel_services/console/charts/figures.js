@@ -9,7 +9,7 @@ const SERIES = 8;
 // Past this, marks for each round would run together, and each is an element that the browser must draw.
 const MOST_MARKED = 60;
 
-export const seriesTone = (index) => `series-${index % SERIES}`;
+const seriesTone = (index) => `series-${index % SERIES}`;
 
 const title = (text) => ({ text, standoff: 6 });
 
