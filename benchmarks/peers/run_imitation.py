@@ -18,9 +18,9 @@ from benchmarks.peers.job import Job, Learner
 from benchmarks.peers.race import main
 from benchmarks.simulators import Act, Array
 
-ENVIRONMENTS = 4
-STEPS_PER_ROUND = 2_000
-TRAINING = {"n_batches": 1_000, "log_rollouts_venv": None, "progress_bar": False, "log_interval": 10**9}
+ENVIRONMENTS = 2
+STEPS_PER_ROUND = 1_000
+TRAINING = {"n_batches": 500, "log_rollouts_venv": None, "progress_bar": False, "log_interval": 10**9}
 
 
 class Expert(BasePolicy):
@@ -51,7 +51,7 @@ def start(job: Job, expert: Act) -> Learner:
         envs.action_space,
         lr_schedule=lambda _: 0.0,  # The policy's own optimiser is unused.
         net_arch={"pi": [128, 128], "vf": []},  # Cloning has no use for the value head, but computes it.
-        activation_fn=torch.nn.ReLU,
+        activation_fn=torch.nn.SiLU,
         features_extractor_class=NormalizeFeaturesExtractor,
         features_extractor_kwargs={"normalize_class": RunningNorm},
     )
@@ -61,7 +61,7 @@ def start(job: Job, expert: Act) -> Learner:
         policy=policy,
         rng=rng,
         batch_size=256,
-        optimizer_kwargs={"lr": 1e-3, "fused": True},
+        optimizer_kwargs={"lr": 3e-3, "fused": True},
         ent_weight=0.0,
         device="cpu",
         custom_logger=silent,

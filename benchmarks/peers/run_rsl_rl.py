@@ -14,8 +14,8 @@ from benchmarks.peers.job import Job, Learner
 from benchmarks.peers.race import main
 from benchmarks.simulators import CORES, Act, Array, Simulators
 
-ENVIRONMENTS = 32
-STEPS_PER_ITERATION = 32
+ENVIRONMENTS = 64
+STEPS_PER_ITERATION = 16
 # Iterations are too short to judge each one, so a round is as many as make the clock grow by a tenth.
 ROUND_GROWTH = 0.1
 SHORTEST_ROUND_SECONDS = 0.2
@@ -60,16 +60,16 @@ def start(job: Job, expert: Act) -> Learner:
         "check_for_nan": False,
         "algorithm": {
             "class_name": "Distillation",
-            "num_learning_epochs": 4,
+            "num_learning_epochs": 8,
             "gradient_length": 1,
             "learning_rate": 3e-3,
         },
         "student": {
             "class_name": "MLPModel",
             "hidden_dims": [128, 128],
-            "activation": "elu",
+            "activation": "swish",
             "obs_normalization": True,
-            "distribution_cfg": {"class_name": "GaussianDistribution", "init_std": 0.05},
+            "distribution_cfg": {"class_name": "GaussianDistribution", "init_std": 0.1},
         },
         "teacher": {"class_name": Teacher, "act": expert},
     }
