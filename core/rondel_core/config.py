@@ -447,8 +447,11 @@ class RunConfig(Section):
 
     @property
     def envs_per_worker(self) -> int:
+        return self.envs_in_use(self.exploration.steps_per_label)
+
+    def envs_in_use(self, steps_per_label: int) -> int:
         """Few enough that episodes get somewhere in a round, and otherwise many, for batched inference."""
-        steps = self.labels_per_round / (1 if self.selection.rule == "all" else self.selection.rate)
+        steps = self.labels_per_round * steps_per_label / (1 if self.selection.rule == "all" else self.selection.rate)
         by_round = _STATIONS.get(self.mode) or int(steps / (self.rollout_workers * _STEPS_PER_ENV))
         return self.rollout.envs or min(max(by_round, 1), _MAX_DEFAULT_ENVS)
 

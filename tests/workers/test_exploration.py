@@ -59,3 +59,13 @@ def test_what_the_user_sets_wins_and_a_resume_changes_nothing():
 def test_exploring_with_chunks_is_refused():
     with pytest.raises(rondel.RondelError, match=r"exploration cannot go with.*chunks"):
         tiny_run(env=toys.Echo, policy={"horizon": 2}, exploration={"noise": 0.1})
+
+
+def test_a_round_that_labels_every_step_uses_fewer_environments_so_that_each_gets_as_far():
+    options = {key: value for key, value in UNSCHEDULED.items() if key != "rollout.envs"}
+    rondel.run(quiet=True, **options | {"beta": "first", "rounds": 2})
+    rows = rows_of()
+    # The six environments number their episodes in turn.
+    slots = (rows["episode"] - rows["episode"].min()) % 6
+    assert np.bincount(slots[rows["round"] == 0]).tolist() == [500, 500]
+    assert len(set(slots[rows["round"] == 1])) == 6

@@ -63,13 +63,15 @@ class Collection:
         """The most labels that one step can take."""
 
     def blocks(self) -> Iterator[StepBlock]:
-        width = min(self.episodes.fleet.size, self.episodes.block_steps)
+        fleet = self.episodes.fleet
+        among = fleet.size if fleet.together else min(fleet.size, self.config.envs_in_use(self.spacing))
+        width = min(among, self.episodes.block_steps)
         # The clock may cut a block only where that cannot change a label, so that a seed still repeats.
         timed = self.order.beta == 1 or self._live or self.expert is None or self.expert.one_by_one
         while self._wants_more() and not self.hurried():
             due = time.monotonic() + (_BLOCK_SECONDS if timed else math.inf)
             while self._wants_more() and self._has_room(width, due):
-                self._step(self.episodes.take_turns(min(max(self.lacking // self._dearest, 1), width)))
+                self._step(self.episodes.take_turns(min(max(self.lacking // self._dearest, 1), width), among))
             yield self._cut()
 
     def _wants_more(self) -> bool:

@@ -55,13 +55,13 @@ class Episodes:
             self._begin_all(self._ids + self._stride)
         self.lent = False
 
-    def take_turns(self, most: int) -> Array:
-        """The slots to step next. Those that a short step leaves out go first in the one after."""
+    def take_turns(self, most: int, among: int) -> Array:
+        """The slots to step next, always out of the same `among`. Any that are left out go first the next time."""
         if self.fleet.together:
             return self.fleet.awake()
         slots = self._turns[:most]
-        if most < len(self._turns):
-            self._turns = np.roll(self._turns, -most)
+        if most < among:
+            self._turns = np.concatenate([np.roll(self._turns[:among], -most), self._turns[among:]])
         return slots
 
     def observe(self, slots: Array) -> tuple[Columns, Columns]:
