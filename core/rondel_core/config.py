@@ -39,7 +39,8 @@ _MAX_DEFAULT_WORKERS = 8
 _MAX_DEFAULT_CLUSTER_WORKERS = 64
 _STEPS_PER_ENV = 500
 _STEPS_PER_VECTOR_ENV = 100
-_MAX_DEFAULT_ENVS = 128
+# More simulators than this no longer fit the processor's cache, which costs more than larger batches save.
+_MAX_DEFAULT_ENVS = 32
 _MAX_CLAIM = 8192
 _PEOPLES_TARGET_SCORE = 0.9
 _EXPLORING = {"steps_per_label": 3, "noise": 0.15, "demonstration_noise": 0.5}
