@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FormatStrFormatter, NullFormatter
+from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from benchmarks.judge import PASS_MARK
 from benchmarks.tables import Trial, grouped
@@ -28,6 +28,7 @@ def save_plot(trials: list[Trial], path: Path) -> None:
         axes.axhline(PASS_MARK, color="#6b7280", linestyle="--", linewidth=1)
         axes.set(xlabel="seconds of collecting and training", ylabel="score")
         axes.set_title(task, loc="left", fontweight="bold")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
