@@ -8,6 +8,7 @@ import itertools
 import random
 import shutil
 import signal
+import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -114,7 +115,7 @@ class Cluster:
             self._await_recovery(phase)
             resumed, seconds = len(self._resumes) > resumes, time.monotonic() - began
             struck.append({"phase": phase, "kind": kind, "on": detail, "resumed": resumed, "seconds": seconds})
-            print(name, *struck[-1].values(), flush=True)
+            print(name, *struck[-1].values(), file=sys.stderr)
         self._bring_to(None)
         self._until(lambda: all(guest.poll() == 0 for guest in self.guests.values()), "The guests' leaving")
         found = audit(self._connection, self.run_id, self.network.shared / f"ledger-{self.run_id}", QUOTA)
