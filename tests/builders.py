@@ -8,11 +8,12 @@ from gymnasium.spaces import Box
 
 from rondel_core import frames
 from rondel_core.columns import take
-from rondel_core.config import BudgetConfig, RunConfig, TrainConfig
+from rondel_core.config import RunConfig
 from rondel_core.orders import CollectOrder
 from rondel_core.outline import Outline
 from rondel_core.records import Labels, Offer, StepBlock, empty_frames, empty_steps
 from rondel_core.samples import Layout
+from rondel_core.sections import BudgetConfig, TrainConfig
 from rondel_core.spaces import Spaces
 from rondel_core.training.aggregate import Aggregate
 from rondel_core.training.fit import fit, recipe_for

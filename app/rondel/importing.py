@@ -10,10 +10,11 @@ from rondel.folder import RunFolder
 from rondel.storage import opened
 from rondel_core import demonstrations
 from rondel_core.columns import Columns
-from rondel_core.config import RecordingConfig, RunConfig
+from rondel_core.config import RunConfig
 from rondel_core.formats.npz import write_npz
 from rondel_core.formats.opening import explaining
 from rondel_core.formats.ordering import in_order
+from rondel_core.sections import RecordingConfig
 from rondel_core.spaces import Spaces
 from rondel_db import dataset
 

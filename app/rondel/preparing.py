@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rondel.arguments import Arguments
-from rondel_core.config import NONE, REMOTE, PolicyConfig, RunConfig, ServiceConfig
+from rondel_core.config import NONE, REMOTE, RunConfig
 from rondel_core.errors import InputError, require_extra
 from rondel_core.outline import Outline
+from rondel_core.sections import PolicyConfig, ServiceConfig
 from rondel_workers.cluster_ray import cluster_ray
 from rondel_workers.embedded_ray import embedded_ray
 

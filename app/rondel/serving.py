@@ -11,9 +11,9 @@ from rondel.folder import RunFolder
 from rondel.pictures import pictures_of
 from rondel.storage import existing, opened, own_database
 from rondel.view import View
-from rondel_core.config import ServiceConfig
 from rondel_core.errors import InputError
 from rondel_core.problem import Problem
+from rondel_core.sections import ServiceConfig
 from rondel_db import ownership, runs
 from rondel_db.database import Database
 from rondel_services.server import is_exposed, serving

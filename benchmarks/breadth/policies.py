@@ -14,8 +14,8 @@ from benchmarks.breadth.products import bare_products_seconds
 from benchmarks.breadth.rows import Row, Timing
 from benchmarks.breadth.stage import Stage
 from benchmarks.breadth.timing import apart, median_seconds
-from rondel_core.config import KINDS
 from rondel_core.policies.base import Policy, tensors
+from rondel_core.sections import KINDS
 
 TITLE = "Policies: a gradient step on 256 samples and on 2,560 (images: 64 and 640); acting on 1 observation and on 10"
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary
 
-from rondel_core.config import ControlConfig
 from rondel_core.errors import InputError
 from rondel_core.people import Axis, Controls, Option
+from rondel_core.sections import ControlConfig
 from rondel_core.spaces import Leaf, choices
 
 MAX_CONTROLS = 256

@@ -12,7 +12,6 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
 from rondel_core.columns import Array, Columns, concatenate, length, pack, take, unpack
-from rondel_core.config import RecordingConfig
 from rondel_core.errors import InputError
 from rondel_core.formats.boundaries import Boundaries
 from rondel_core.formats.naming import Plan, plan_for
@@ -21,6 +20,7 @@ from rondel_core.formats.recording import BEGINS, FINAL, GROUPED, PIECE_BYTES, P
 from rondel_core.people import DEMONSTRATOR
 from rondel_core.records import NO_POLICY, Driver, Labels, StepBlock, empty_steps
 from rondel_core.samples import Layout
+from rondel_core.sections import RecordingConfig
 from rondel_core.spaces import OBSERVATIONS, BadActionError, Leaf, Spaces, half_range, picture_axes, shape_of
 
 # An action this many half-ranges past its bound is only rounding.

@@ -14,8 +14,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import TimeLimit
 
 from rondel_core import references
-from rondel_core.config import WrapperConfig
 from rondel_core.errors import InputError, blaming, missing_extra
+from rondel_core.sections import WrapperConfig
 
 Env: TypeAlias = gymnasium.Env[Any, Any]
 VectorEnv: TypeAlias = gymnasium.vector.VectorEnv[Any, Any, Any]

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rondel_core.columns import Array, Columns, concatenate, take
-from rondel_core.config import PolicyConfig
 from rondel_core.errors import InputError
 from rondel_core.records import Driver
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces, empty
 
 MAX_SAMPLE_BYTES = 32 << 20

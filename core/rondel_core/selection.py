@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from rondel_core.columns import Array, Columns, concatenate, length, take
-from rondel_core.config import SelectionConfig
 from rondel_core.policies.base import Policy, tensors
 from rondel_core.policies.ensemble import Ensemble
 from rondel_core.samples import Layout
+from rondel_core.sections import SelectionConfig
 
 _MEMORY = 8192
 _MEMORY_BYTES = 32 << 20

@@ -11,8 +11,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from rondel_core import references
-from rondel_core.config import HUMAN, NONE, PolicyConfig, RunConfig, ServiceConfig
+from rondel_core.config import HUMAN, NONE, RunConfig
 from rondel_core.errors import InputError, suggestion
+from rondel_core.sections import PolicyConfig, ServiceConfig
 from rondel_core.tasks import TASKS
 
 Settings: TypeAlias = dict[str, Any]

@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select, update
 
-from rondel_core.config import BudgetConfig
 from rondel_core.errors import ConflictError
 from rondel_core.people import DEMONSTRATOR, Command
+from rondel_core.sections import BudgetConfig
 from rondel_core.status import Phase, State
 from rondel_db.database import Database
 from rondel_db.labels import all_retracted, in_force, sealed_under, tainted

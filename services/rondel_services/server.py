@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING
 import grpc
 import uvicorn
 
-from rondel_core.config import ServiceConfig
 from rondel_core.errors import InputError, UnavailableError
 from rondel_core.links import Link
+from rondel_core.sections import ServiceConfig
 from rondel_core.status import Replica
 from rondel_core.threads import repeating
 from rondel_db import replicas

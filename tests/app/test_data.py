@@ -18,7 +18,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from tensorboardX.proto.event_pb2 import Event
 
 import rondel
-from rondel_core.config import KINDS
+from rondel_core.sections import KINDS
 from tests import toys
 from tests.app.harness import TOYS, assert_complete, rows_of, tiny_flags, tiny_run
 

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 
 from rondel_core import demonstrations
 from rondel_core.columns import concatenate
-from rondel_core.config import RecordingConfig
 from rondel_core.errors import InputError
 from rondel_core.formats import recording
 from rondel_core.formats.arrow import write_parquet
+from rondel_core.sections import RecordingConfig
 from rondel_core.spaces import Spaces
 from tests.app.harness import in_tmp_path  # noqa: F401
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
 
-from rondel_core.config import KINDS, PolicyConfig, TrainConfig
 from rondel_core.policies.kinds import create
+from rondel_core.sections import KINDS, PolicyConfig, TrainConfig
 from rondel_core.spaces import Spaces, empty
 from rondel_core.training import fit
 from rondel_core.training.aggregate import Aggregate

@@ -9,12 +9,12 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 
 from rondel_core.columns import pack, unpack
-from rondel_core.config import PolicyConfig
 from rondel_core.errors import InputError, RondelError
 from rondel_core.policies import checkpoint
 from rondel_core.policies.base import tensors
 from rondel_core.policies.kinds import create
 from rondel_core.policies.player import Player
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 from rondel_core.training.fit import try_out
 from tests import modules

@@ -7,7 +7,6 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 
-from rondel_core.config import PolicyConfig
 from rondel_core.errors import InputError
 from rondel_core.policies import checkpoint
 from rondel_core.policies.base import tensors
@@ -15,6 +14,7 @@ from rondel_core.policies.continuous import Noise
 from rondel_core.policies.kinds import create, seeded
 from rondel_core.policies.player import Player
 from rondel_core.policies.samplers import Search
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 from tests.builders import fitted
 

@@ -5,13 +5,13 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 
-from rondel_core.config import PolicyConfig
 from rondel_core.errors import InputError, UserCodeError
 from rondel_core.policies import checkpoint
 from rondel_core.policies.kinds import create
 from rondel_core.policies.mlp import MlpPolicy
 from rondel_core.policies.pilot import Pilot
 from rondel_core.policies.player import Player
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 from tests.builders import fitted
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rondel_core.columns import take
-from rondel_core.config import PolicyConfig
 from rondel_core.errors import InputError
 from rondel_core.policies import checkpoint
 from rondel_core.policies.kinds import create
 from rondel_core.policies.player import Player
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 from rondel_core.training.aggregate import Aggregate
 from rondel_core.training.novelty import Novelty

@@ -3,8 +3,8 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 
-from rondel_core.config import PolicyConfig, SelectionConfig
 from rondel_core.policies.kinds import create
+from rondel_core.sections import PolicyConfig, SelectionConfig
 from rondel_core.selection import Selector
 from rondel_core.spaces import Spaces
 from tests.builders import fitted

@@ -9,13 +9,13 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rondel_core.config import PolicyConfig
 from rondel_core.errors import InputError
 from rondel_core.policies import checkpoint
 from rondel_core.policies.acting import TracedPolicy
 from rondel_core.policies.base import tensors
 from rondel_core.policies.kinds import create
 from rondel_core.policies.player import Player
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 from rondel_core.tracing import trace
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from sqlalchemy import select, update
 
-from rondel_core.config import BudgetConfig
 from rondel_core.errors import AuthError, ConflictError, InputError, NotFoundError
 from rondel_core.orders import TrainOrder
 from rondel_core.people import Command, Person, Role, Scope
 from rondel_core.records import Driver, Labels
 from rondel_core.samples import Layout
+from rondel_core.sections import BudgetConfig
 from rondel_core.status import State
 from rondel_db import activity, control, dataset, episodes, labelers, queue, reports, retractions, rounds, tables
 from tests.builders import (

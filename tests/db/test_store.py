@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sqlalchemy import update
 
-from rondel_core.config import ClusterConfig
 from rondel_core.errors import BusyError, ConflictError, InputError, NotFoundError
 from rondel_core.records import Checkpoint
+from rondel_core.sections import ClusterConfig
 from rondel_core.status import Evaluation, Phase, Seconds, State
 from rondel_db import queue, reports, rounds, runs, tables
 from tests.builders import (

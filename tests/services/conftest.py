@@ -5,8 +5,8 @@ import grpc
 import httpx
 import pytest
 
-from rondel_core.config import ServiceConfig
 from rondel_core.people import Role
+from rondel_core.sections import ServiceConfig
 from rondel_db import labelers
 from rondel_db.database import Database
 from rondel_proto.client import Client

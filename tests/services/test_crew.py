@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from rondel_core.config import ServiceConfig
 from rondel_core.errors import ConflictError, InputError, RondelError, WorkerLostError
 from rondel_core.orders import Badge, CollectOrder, Job, Outcome, PlayOrder, Pulse, TrainOrder
 from rondel_core.outline import Outline
+from rondel_core.sections import ServiceConfig
 from rondel_core.watchdog import watched
 from rondel_db import reports, runs
 from rondel_proto.client import Client

@@ -8,8 +8,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
-from rondel_core.config import ServiceConfig
 from rondel_core.errors import AuthError, InputError, NotFoundError, UnavailableError
+from rondel_core.sections import ServiceConfig
 from rondel_core.status import Evaluation, RunStatus, State
 from rondel_db import reports, rounds, runs
 from rondel_proto.client import Client, Endpoint

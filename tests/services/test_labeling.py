@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
-from rondel_core.config import ServiceConfig
 from rondel_core.errors import ConflictError, InputError, NotFoundError, UnavailableError
 from rondel_core.records import Checkpoint, Labels
+from rondel_core.sections import ServiceConfig
 from rondel_core.spaces import Spaces
 from rondel_db import queue, rounds
 from rondel_db.database import Database
@@ -25,7 +25,7 @@ from tests.builders import ECHO_SPACES, counts, echo, echoed_steps, new_block, n
 
 SERVE = """
 import sys
-from rondel_core.config import ServiceConfig
+from rondel_core.sections import ServiceConfig
 from rondel_db.database import Database
 from rondel_proto.client import Client
 from rondel_services import coordinator, server, service

@@ -13,8 +13,8 @@ import pytest
 from sqlalchemy import select
 
 import rondel
-from rondel_core.config import ServiceConfig
 from rondel_core.errors import AuthError, BusyError, ConflictError, FinishedError, InputError, UnavailableError
+from rondel_core.sections import ServiceConfig
 from rondel_core.status import Evaluation
 from rondel_db import rounds, runs, tables
 from rondel_proto.client import Client

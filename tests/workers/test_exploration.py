@@ -5,7 +5,7 @@ import pytest
 
 import rondel
 from rondel_core import settings
-from rondel_core.config import ExplorationConfig
+from rondel_core.sections import ExplorationConfig
 from tests import toys
 from tests.app.harness import TINY, rows_of, tiny_run
 

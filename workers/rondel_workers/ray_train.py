@@ -10,9 +10,9 @@ from typing import Any
 
 import ray
 
-from rondel_core.config import TrainConfig
 from rondel_core.errors import ConflictError, RondelError, UnavailableError, WorkerLostError, require_extra
 from rondel_core.orders import Job
+from rondel_core.sections import TrainConfig
 from rondel_core.watchdog import watchdog
 from rondel_workers.attendance import Attendance
 from rondel_workers.cluster_ray import node_address

@@ -13,11 +13,11 @@ from torch.nn import functional
 from rondel.studies.design import WAYS, Arm, Measure, Point, Size, Study
 from rondel.studies.trial import Trial
 from rondel_core.columns import Array, Columns
-from rondel_core.config import PolicyConfig
 from rondel_core.policies.base import Policy
 from rondel_core.policies.heads import Regression
 from rondel_core.policies.kinds import fitting
 from rondel_core.policies.mlp import MlpPolicy
+from rondel_core.sections import PolicyConfig
 from rondel_core.settings import Settings
 from rondel_core.spaces import Spaces
 

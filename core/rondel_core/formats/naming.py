@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rondel_core.config import RecordingConfig
 from rondel_core.errors import InputError
+from rondel_core.sections import RecordingConfig
 from rondel_core.spaces import OBSERVATIONS, Spaces, picture_axes
 
 _SEEN = ("observations|observation|obs", "states|state")

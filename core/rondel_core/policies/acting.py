@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from rondel_core.columns import Array, Columns
-from rondel_core.config import PolicyConfig
 from rondel_core.programs import Program
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 
 if TYPE_CHECKING:

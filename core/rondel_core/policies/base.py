@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from rondel_core.columns import Array, Columns
-from rondel_core.config import PolicyConfig
 from rondel_core.policies.encoders import Encoder, Tensors
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 
 _TRAINED_SHARE = 0.01

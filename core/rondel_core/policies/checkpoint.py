@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import safetensors.numpy
 
 from rondel_core.columns import Columns
-from rondel_core.config import PolicyConfig
 from rondel_core.errors import InputError
 from rondel_core.policies.acting import Acting, TracedPolicy
 from rondel_core.programs import Program
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from rondel_core.config import PolicyConfig
 from rondel_core.policies.base import Policy, Recipe
 from rondel_core.policies.encoders import Tensors
 from rondel_core.policies.heads import Regression
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 
 _Draw: TypeAlias = tuple[Callable[..., Tensor], tuple[int, ...]]

@@ -7,11 +7,11 @@ import torch
 from gymnasium.spaces import Discrete, MultiDiscrete
 from torch import Tensor, nn
 
-from rondel_core.config import PolicyConfig
 from rondel_core.errors import UserCodeError, blaming
 from rondel_core.policies.networks import own_module
 from rondel_core.policies.scale import Scale
 from rondel_core.policies.vision import Pixels, Vision
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Leaf, Spaces, choices, picture_axes, shape_of
 
 Tensors: TypeAlias = dict[str, Tensor]

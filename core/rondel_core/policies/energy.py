@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rondel_core.config import PolicyConfig
 from rondel_core.policies.continuous import ContinuousPolicy, Noise
 from rondel_core.policies.encoders import Tensors
 from rondel_core.policies.networks import Perceptron, Trunk
 from rondel_core.policies.samplers import Search
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 
 MOST_FOR_DERIVATIVE_FREE = 5

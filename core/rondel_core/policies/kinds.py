@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import torch
 from gymnasium.spaces import Box
 
-from rondel_core.config import KINDS, PolicyConfig
 from rondel_core.errors import InputError, blaming
 from rondel_core.policies.base import Policy
 from rondel_core.policies.diffusion import DiffusionPolicy
@@ -16,6 +15,7 @@ from rondel_core.policies.mixture import MixturePolicy
 from rondel_core.policies.mlp import MlpPolicy
 from rondel_core.policies.networks import own_module
 from rondel_core.samples import Layout
+from rondel_core.sections import KINDS, PolicyConfig
 from rondel_core.spaces import Spaces
 
 _KINDS: dict[str, type[Policy]] = dict(

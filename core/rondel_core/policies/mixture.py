@@ -5,9 +5,9 @@ from dataclasses import replace
 from torch import Tensor
 from torch.nn import functional
 
-from rondel_core.config import PolicyConfig
 from rondel_core.policies.continuous import ContinuousPolicy, Noise
 from rondel_core.policies.networks import Trunk
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 
 _MIN_DEVIATION = 0.1

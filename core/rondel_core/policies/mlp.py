@@ -4,12 +4,12 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from rondel_core.config import PolicyConfig
 from rondel_core.errors import UserCodeError, blaming
 from rondel_core.policies.base import Policy
 from rondel_core.policies.encoders import Tensors
 from rondel_core.policies.heads import Classification, Regression
 from rondel_core.policies.networks import Perceptron, own_module
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 
 

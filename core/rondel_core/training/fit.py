@@ -10,7 +10,6 @@ import torch
 from torch.optim.adamw import adamw
 
 from rondel_core.columns import Columns
-from rondel_core.config import PolicyConfig, TrainConfig
 from rondel_core.errors import InputError, blaming
 from rondel_core.fleet import random_actor
 from rondel_core.policies.base import Policy, Recipe, tensors
@@ -18,6 +17,7 @@ from rondel_core.policies.encoders import Tensors
 from rondel_core.policies.kinds import create, seeded
 from rondel_core.policies.pilot import Pilot
 from rondel_core.samples import Layout
+from rondel_core.sections import PolicyConfig, TrainConfig
 from rondel_core.spaces import Spaces
 from rondel_core.training.aggregate import Aggregate
 from rondel_core.watchdog import watched

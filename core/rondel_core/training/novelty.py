@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from rondel_core.columns import Array, Columns
-from rondel_core.config import PolicyConfig
 from rondel_core.policies.base import tensors
 from rondel_core.policies.encoders import Sketch
 from rondel_core.samples import Layout
+from rondel_core.sections import PolicyConfig
 from rondel_core.spaces import Spaces
 from rondel_core.training.aggregate import Aggregate
 
